@@ -1,0 +1,48 @@
+"""The functions that make a session."""
+
+from zeropoint.errors import InvalidInput
+from zeropoint.frontends.files import ModelSource, read
+from zeropoint.ir import Graph
+from zeropoint.runtime.options import Options
+from zeropoint.runtime.session import Session
+
+
+def compile(
+    graph: Graph,
+    backend: str = "native",
+    target: str = "host",
+    threads: int = 1,
+    arithmetic: str | None = None,
+    strict: bool = False,
+) -> Session:
+    """Make a session from a graph. The options are those of `load`.
+
+    A graph's ops already carry their rounding rules, so `arithmetic` can only confirm what `read` was given.
+    """
+    if not isinstance(graph, Graph):
+        raise InvalidInput(f"compile takes a Graph, not {type(graph).__name__}", "use `load` for a model file")
+    if arithmetic not in (None, graph.arithmetic):
+        raise InvalidInput(
+            f"the graph's ops do not use the arithmetic {arithmetic!r}",
+            hint="pass the arithmetic to `read`, or set each op's rounding",
+        )
+    graph.check()
+    return Session(graph, Options(backend, target, threads, strict))
+
+
+def load(
+    path_or_bytes: ModelSource,
+    backend: str = "native",
+    target: str = "host",
+    threads: int = 1,
+    arithmetic: str | None = None,
+    strict: bool = False,
+) -> Session:
+    """Read a model and make it ready to run.
+
+    `backend` is "native" (generated machine code) or "reference" (NumPy), and `target` names the instruction
+    set. Neither they nor `threads` change an integer result. `arithmetic` names the rounding rules; None is
+    the format's own. With `strict`, an op without a native kernel is refused, not left to NumPy.
+    """
+    options = Options(backend, target, threads, strict)
+    return Session(read(path_or_bytes, arithmetic), options)

@@ -1,0 +1,17 @@
+"""Fixed point, rounding rules and quantization. Each rule is defined here, once."""
+
+from zeropoint.arithmetic.named import LITERT, Arithmetic, find_arithmetic
+from zeropoint.arithmetic.quantization import Activation, Element, Quantization
+from zeropoint.arithmetic.rescale import Requantizer, Rescale, Rounding
+
+__all__ = [
+    "LITERT",
+    "Activation",
+    "Arithmetic",
+    "Element",
+    "Quantization",
+    "Requantizer",
+    "Rescale",
+    "Rounding",
+    "find_arithmetic",
+]

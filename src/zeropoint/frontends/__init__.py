@@ -1,0 +1,1 @@
+"""Front ends: each parses one format, checks it, and translates it to the IR."""

@@ -1,0 +1,56 @@
+"""Reading a model from a path or from bytes, whatever its format."""
+
+import os
+from pathlib import Path
+
+from zeropoint.arithmetic import find_arithmetic
+from zeropoint.errors import InvalidModel, located
+from zeropoint.frontends.tflite import is_tflite, read_tflite
+from zeropoint.ir import Graph
+
+ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+_LOOKALIKES = {
+    (b"version https://git-lfs",): ("a Git LFS pointer", "fetch the real file with `git lfs pull`"),
+    (b"<!doctype", b"<html", b"<?xml"): ("a web page", "download the raw file, not the page that shows it"),
+    (b"pk\x03\x04", b"\x1f\x8b"): ("an archive", "unpack it, and give the .tflite file inside"),
+    (b"\x89hdf",): ("a Keras HDF5 file", "convert it to .tflite"),
+    (b"\x89png", b"\xff\xd8\xff", b"\x93numpy"): ("an image or an array", "give the model first, then its inputs"),
+}
+
+
+def model_bytes(model: ModelSource) -> tuple[bytes, str]:
+    """The content of a file in a known format, and the name that errors give it."""
+    if isinstance(model, bytes | bytearray | memoryview):
+        data, source = bytes(model), ""
+    elif isinstance(model, str | os.PathLike):
+        source = Path(model).name
+        try:
+            data = Path(model).read_bytes()
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise InvalidModel(f"cannot read the model {os.fspath(model)}: {reason}") from error
+    else:
+        raise InvalidModel(f"a model is a path or bytes, not {type(model).__name__}")
+    with located(source):
+        if not is_tflite(data):
+            raise _not_a_model(data)
+    return data, source
+
+
+def _not_a_model(data: bytes) -> InvalidModel:
+    if not data:
+        return InvalidModel("this is not a model: the file is empty")
+    start = data[:256].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    for prefixes, (kind, hint) in _LOOKALIKES.items():
+        if start.startswith(prefixes):
+            return InvalidModel(f"this is not a model, but {kind}", hint)
+    return InvalidModel(f"this is not a .tflite model: bytes 4 to 8 are {data[4:8]!r}, not b'TFL3'")
+
+
+def read(model: ModelSource, arithmetic: str | None = None) -> Graph:
+    """Read a .tflite model from a path or from bytes. `arithmetic` names the rounding rules, as in `load`."""
+    rules = None if arithmetic is None else find_arithmetic(arithmetic)
+    data, source = model_bytes(model)
+    with located(source):
+        return read_tflite(data, rules, source)

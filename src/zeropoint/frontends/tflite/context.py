@@ -1,0 +1,108 @@
+"""What a translation rule sees of one operator, and the table of those rules."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from zeropoint.arithmetic import Activation, Arithmetic, Element
+from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.frontends.tflite import schema
+from zeropoint.frontends.tflite.model import OperatorRecord, TensorRecord
+from zeropoint.ir import Builder, Value
+
+_ACTIVATIONS = {
+    "NONE": Activation.NONE,
+    "RELU": Activation.RELU,
+    "RELU_N1_TO_1": Activation.RELU1,
+    "RELU6": Activation.RELU6,
+}
+
+
+@dataclass(frozen=True)
+class Context:
+    builder: Builder
+    arithmetic: Arithmetic
+    record: OperatorRecord
+    options: dict[str, Any]
+    value_of: Callable[[TensorRecord], Value]
+
+    def optional(self, position: int) -> TensorRecord | None:
+        return self.record.inputs[position] if position < len(self.record.inputs) else None
+
+    def input(self, position: int) -> Value:
+        record = self.optional(position)
+        if record is None:
+            raise InvalidModel(f"input {position} is required, but is left out")
+        return self.value_of(record)
+
+    def inputs(self) -> list[Value]:
+        return [self.input(position) for position in range(len(self.record.inputs))]
+
+    def integers(self, position: int, role: str, count: int | None = None) -> list[int]:
+        """The values of an input that determines a shape, and so must be constant."""
+        data = self.input(position).data
+        if data is None:
+            raise UnsupportedModel(f"the {role} must be constant, but is computed at run time")
+        if data.dtype.kind not in "iu" or count not in (None, data.size):
+            wanted = "integers" if count is None else f"{count} integer(s)"
+            raise InvalidModel(f"the {role} must be {wanted}, not {data.dtype}{list(data.shape)}")
+        return data.ravel().tolist()
+
+    @property
+    def output(self) -> Element:
+        """The declared element type of the first output."""
+        return self.record.outputs[0].element()
+
+    @property
+    def activation(self) -> Activation:
+        name = schema.name_of(self.options["activation"], schema.ACTIVATIONS, "number")
+        if name not in _ACTIVATIONS:
+            raise UnsupportedModel(f"the fused activation {name} is not supported")
+        return _ACTIVATIONS[name]
+
+    def pair(self, option: str) -> tuple[int, int]:
+        """An option that the file stores once for the height and once for the width."""
+        return self.options[f"{option}_h"], self.options[f"{option}_w"]
+
+
+Translation = Callable[[Context], Value | Sequence[Value]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    translate: Translation
+    newest_version: int
+    inputs: tuple[int, int | None]
+    """The least and the greatest number of inputs."""
+    options: schema.Options
+
+    def read_options(self, record: OperatorRecord) -> dict[str, Any]:
+        """The operator's options by name. A field that the rule does not know is refused, never ignored."""
+        table, fields = record.options, self.options.fields
+        if table is None or record.options_tag == 0:
+            return {field.name: None if field.code == "[i]" else field.default for field in fields}
+        if record.options_tag != self.options.tag and fields:
+            raise InvalidModel(f"it has the options of another operator (table type {record.options_tag})")
+        if unknown := [slot for slot in table.slots() if slot >= len(fields)]:
+            raise UnsupportedModel(f"its options have a field (number {unknown[0]}) that zeropoint does not know")
+        return {
+            name: table.vector(slot, np.int32).tolist() if code == "[i]" else table.scalar(slot, code, default)
+            for slot, (name, code, default) in enumerate(fields)
+        }
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(
+    name: str, version: int, inputs: int | tuple[int, int | None], options: schema.Options = schema.NO_OPTIONS
+) -> Callable[[Translation], Translation]:
+    """Register the translation of an operator, for op versions up to `version`."""
+
+    def register(translate: Translation) -> Translation:
+        RULES[name] = Rule(translate, version, (inputs, inputs) if isinstance(inputs, int) else inputs, options)
+        return translate
+
+    return register

@@ -1,0 +1,78 @@
+"""A FlatBuffers reader that checks every offset against the file before it follows it."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from zeropoint.errors import InvalidModel
+
+
+def span(data: bytes, start: int, size: int, what: str) -> memoryview:
+    """`size` bytes of the file, which must exist."""
+    if start < 0 or start + size > len(data):
+        raise InvalidModel(
+            f"the file is truncated or damaged: {what} needs bytes {start:,} to {start + size:,}, "
+            f"but the file has {len(data):,}"
+        )
+    return memoryview(data)[start : start + size]
+
+
+def _unpack(code: str, data: bytes, position: int) -> Any:
+    return struct.unpack(f"<{code}", span(data, position, struct.calcsize(code), "a field"))[0]
+
+
+class Table:
+    """A table whose fields are addressed by their slot numbers in the schema."""
+
+    def __init__(self, data: bytes, reference: int = 0) -> None:
+        """Open the table that the offset stored at `reference` points to. The root's is stored at 0."""
+        self._data = data
+        self._start = reference + _unpack("I", data, reference)
+        layout = self._start - _unpack("i", data, self._start)
+        slots = max(_unpack("H", data, layout) - 4, 0) // 2
+        self._offsets = span(data, layout + 4, 2 * slots, "a table")
+
+    def _position(self, slot: int) -> int | None:
+        if 2 * slot >= len(self._offsets):
+            return None
+        offset: int = struct.unpack_from("<H", self._offsets, 2 * slot)[0]
+        return self._start + offset if offset else None
+
+    def slots(self) -> list[int]:
+        """The slots that hold a value."""
+        return [slot for slot in range(len(self._offsets) // 2) if self.has(slot)]
+
+    def has(self, slot: int) -> bool:
+        return self._position(slot) is not None
+
+    def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
+        """A number, in the format that `code` has in the `struct` module."""
+        position = self._position(slot)
+        return default if position is None else _unpack(code, self._data, position)
+
+    def table(self, slot: int) -> "Table | None":
+        position = self._position(slot)
+        return None if position is None else Table(self._data, position)
+
+    def _items(self, slot: int, item_bytes: int) -> tuple[int, memoryview]:
+        position = self._position(slot)
+        if position is None:
+            return 0, memoryview(b"")
+        header = position + _unpack("I", self._data, position)
+        count = _unpack("I", self._data, header)
+        return header + 4, span(self._data, header + 4, count * item_bytes, "a list")
+
+    def vector(self, slot: int, dtype: DTypeLike) -> np.ndarray:
+        """A list of numbers, as a view of the file. An absent list is empty."""
+        little = np.dtype(dtype).newbyteorder("<")
+        return np.frombuffer(self._items(slot, little.itemsize)[1], little)
+
+    def string(self, slot: int) -> str:
+        return str(self._items(slot, 1)[1], "utf-8", "replace")
+
+    def tables(self, slot: int) -> Iterator["Table"]:
+        start, items = self._items(slot, 4)
+        return (Table(self._data, start + offset) for offset in range(0, len(items), 4))

@@ -1,0 +1,131 @@
+"""Values, nodes and graphs."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from zeropoint.arithmetic import Element
+from zeropoint.errors import InvalidModel, located
+from zeropoint.ir.op import Op
+from zeropoint.ir.types import Shape, TensorType
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A tensor in a graph: an input, a constant (which has `data`), or the result of a node."""
+
+    type: TensorType
+    name: str = ""
+    data: np.ndarray | None = field(default=None, repr=False)
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def element(self) -> Element:
+        return self.type.element
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The operator of the user's model that a node came from. One operator may become several nodes."""
+
+    index: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"operator {self.index} ({self.name})"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: Op
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    origin: Origin
+
+    @property
+    def output(self) -> Value:
+        """The result of a node that has only one."""
+        (output,) = self.outputs
+        return output
+
+    @property
+    def macs(self) -> int:
+        return self.op.macs([value.type for value in self.inputs], self.outputs[0].type)
+
+
+class Resizer(Protocol):
+    """The source of a graph whose inputs have dimensions that the caller may choose."""
+
+    @property
+    def signatures(self) -> Sequence[Sequence[int | None]]:
+        """The shape of each input, with None where any size will do."""
+
+    def graph_for(self, shapes: Sequence[Shape]) -> "Graph": ...
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A static computation. Nodes are in an order in which they can run."""
+
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    nodes: tuple[Node, ...]
+    output_names: tuple[str, ...] = ()
+    traced: Mapping[int | str, Value] = field(default_factory=dict)
+    """The inputs and results that `Session.trace` returns, under the keys that the model's format gives them."""
+    source: str = ""
+    """What errors call the model, such as its file name."""
+    arithmetic: str | None = None
+    """The named arithmetic that chose the ops' rounding rules, if one did."""
+    resizer: Resizer | None = None
+
+    @property
+    def macs(self) -> int:
+        return sum(node.macs for node in self.nodes)
+
+    def consumers(self) -> defaultdict[Value, list[Node]]:
+        """The nodes that read each value, each listed once."""
+        readers = defaultdict(list)
+        for node in self.nodes:
+            for value in dict.fromkeys(node.inputs):
+                readers[value].append(node)
+        return readers
+
+    def check(self) -> None:
+        """Refuse a graph that reads a value before it exists, makes one twice, or misstates a type."""
+        known = set(self.inputs)
+        for node in self.nodes:
+            with located(node.origin):
+                if any(value.data is None and value not in known for value in node.inputs):
+                    raise InvalidModel("it reads a value that is not an input, a constant or an earlier result")
+                if known.intersection(node.outputs):
+                    raise InvalidModel("its result already has another source")
+                inferred = node.op.output_types([value.type for value in node.inputs])
+                if inferred != tuple(value.type for value in node.outputs):
+                    raise InvalidModel(f"its result must have type {', '.join(map(str, inferred))}")
+            known.update(node.outputs)
+        if any(value.data is None and value not in known for value in self.outputs):
+            raise InvalidModel("an output is not computed by the graph")
+
+    def __str__(self) -> str:
+        numbers: dict[Value, int] = {}
+
+        def show(values: Sequence[Value]) -> str:
+            return ", ".join(
+                f"%{numbers.setdefault(value, len(numbers))}"
+                if value.data is None
+                else f"constant {value.type.dtype}{list(value.shape)}"
+                for value in values
+            )
+
+        lines = [f"input {show([value])}: {value.type}" for value in self.inputs]
+        for node in self.nodes:
+            types = ", ".join(str(value.type) for value in node.outputs)
+            lines.append(f"{show(node.outputs)} = {node.op} of {show(node.inputs)}: {types}  # {node.origin}")
+        return "\n".join([*lines, f"output {show(self.outputs)}"])

@@ -1,0 +1,59 @@
+"""What every op provides."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+import numpy as np
+
+from zeropoint.errors import InvalidModel
+from zeropoint.ir.types import Tensor, TensorType
+
+
+@dataclass(frozen=True)
+class Op:
+    """An operation with its attributes. A subclass defines two methods, each with a parameter per input:
+
+    `infer` takes `TensorType`s, refuses whatever would be unsafe to run, and returns the output's type.
+    `reference` takes `Tensor`s and returns the output's array. Both return tuples for several outputs.
+    """
+
+    infer: ClassVar[Callable[..., Any]]
+    reference: ClassVar[Callable[..., Any]]
+
+    fault: ClassVar[str] = ""
+    """For an op that can refuse its data at run time: the cause, which both back ends report."""
+
+    def macs(self, inputs: Sequence[TensorType], output: TensorType) -> int:
+        """The multiply-adds in the op's definition. Only contractions count any."""
+        return 0
+
+    def output_types(self, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
+        code = self.infer.__code__
+        most = code.co_argcount - 1
+        variadic = code.co_flags & 0x04  # inspect.CO_VARARGS, without the cost of inspect.signature
+        if len(inputs) < most - len(self.infer.__defaults__ or ()) or (len(inputs) > most and not variadic):
+            names = ", ".join(code.co_varnames[1 : most + 1])
+            raise InvalidModel(f"{type(self).__name__} takes the inputs ({names}), but got {len(inputs)}")
+        result = self.infer(*inputs)
+        return result if isinstance(result, tuple) else (result,)
+
+    def evaluate(self, inputs: Sequence[Tensor]) -> tuple[np.ndarray, ...]:
+        """Run the reference. Infinities and NaNs are results like any other, so NumPy does not warn of them."""
+        with np.errstate(all="ignore"):
+            result = self.reference(*inputs)
+        return tuple(map(np.asarray, result if isinstance(result, tuple) else (result,)))
+
+    def __str__(self) -> str:
+        chosen = [(f.name, value) for f in fields(self) if (value := getattr(self, f.name)) is not f.default]
+        return f"{type(self).__name__}({', '.join(f'{name}={value}' for name, value in chosen)})"
+
+
+OpClass = TypeVar("OpClass", bound=type[Op])
+
+
+@dataclass_transform(frozen_default=True)
+def define_op(cls: OpClass) -> OpClass:
+    """Make the annotated names of an op class its immutable attributes."""
+    dataclass(frozen=True)(cls)
+    return cls

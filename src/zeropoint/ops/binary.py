@@ -1,0 +1,133 @@
+"""Arithmetic on two tensors: float, plain integer (which wraps) or quantized."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from zeropoint.arithmetic import Activation, Element, Requantizer, Rescale, Rounding
+from zeropoint.arithmetic.fixed_point import high_multiply, leading_zeros, reciprocal, shift_right_away
+from zeropoint.errors import InvalidModel
+from zeropoint.ir import Tensor, TensorType, define_op
+from zeropoint.ops.checks import (
+    FLOATS,
+    INDICES,
+    broadcast_shapes,
+    expect_dtype,
+    expect_quantized,
+    expect_same_dtype,
+)
+from zeropoint.ops.elementwise import Elementwise
+
+
+@define_op
+class BinaryArithmetic(Elementwise):
+    """A subclass gives `plain` for unquantized arrays and `quantized` for quantized tensors."""
+
+    output: Element | None = None
+    """None stands for the first input's element type."""
+    activation: Activation = Activation.NONE
+    rounding: Rounding = Rounding.DOUBLE
+
+    plain_dtypes: ClassVar[tuple[str, ...]] = FLOATS + INDICES
+
+    def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
+        raise NotImplementedError
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        output = self.output or a.element
+        for role, element in [("first input", a.element), ("second input", b.element), ("output", output)]:
+            expect_same_dtype(role, element, a)
+            if a.element.is_quantized:
+                expect_quantized(role, element)
+            elif element.is_quantized:
+                raise InvalidModel(f"the {role} is quantized, but the first input is not")
+            else:
+                expect_dtype(f"unquantized {role}", element, self.plain_dtypes)
+        self.compute(*(Tensor(x.element, np.zeros(0, x.dtype)) for x in (a, b)))  # Refuses unusable scales.
+        return TensorType(output, broadcast_shapes(a, b))
+
+    def compute(self, a: Tensor, b: Tensor) -> np.ndarray:
+        output = self.output or a.element
+        if output.is_quantized:
+            return self.quantized(a, b, output)
+        return self.activation.clamp(self.plain(a.data, b.data), output)
+
+
+@define_op
+class Add(BinaryArithmetic):
+    """y = a + b. Quantized inputs first move to a common scale that has 20 extra bits."""
+
+    def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return a + b
+
+    def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
+        common = 2 * max(a.element.scale, b.element.scale)
+        x, y = (Rescale.of(t.element.scale / common, self.rounding)(t.centered() << 20) for t in (a, b))
+        rescale = Rescale.of(common / (2**20 * output.scale), self.rounding)
+        return Requantizer(rescale, output, self.activation)(self.plain(x, y))
+
+
+@define_op
+class Subtract(Add):
+    """y = a - b, with the scaling of `Add`."""
+
+    def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return a - b
+
+
+@define_op
+class Multiply(BinaryArithmetic):
+    """y = a * b."""
+
+    def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return a * b
+
+    def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
+        rescale = Rescale.of_product(a.element.scale, b.element.scale, output.scale, self.rounding)
+        return Requantizer(rescale, output, self.activation)(a.centered() * b.centered())
+
+
+@define_op
+class Divide(BinaryArithmetic):
+    """y = a / b. A plain integer quotient drops its fraction, and a quantized one uses a fixed-point 1 / b."""
+
+    refuse_zero: bool = True
+    """Whether an integer divisor of zero is an error. If not, the quotient is zero."""
+
+    fault: ClassVar[str] = "division by zero"
+
+    def undefined(self, *inputs: Tensor) -> np.ndarray | bool:
+        divisor = inputs[1]
+        return self.refuse_zero and not divisor.element.is_float and divisor.centered() == 0
+
+    def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+    def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
+        dividend, divisor = a.centered() * np.sign(b.centered()), np.maximum(np.abs(b.centered()), 1)
+        inverse, divisor_zeros = reciprocal(divisor)
+        headroom = leading_zeros(np.where(dividend < 0, ~dividend, dividend)) - 1
+        quotient = high_multiply(dividend << headroom, inverse)
+        rescale = Rescale.of(a.element.scale / (b.element.scale * output.scale), Rounding.DOUBLE)
+        bits = np.clip(headroom + 31 - divisor_zeros - rescale.shift, 0, 62)
+        scaled = shift_right_away(high_multiply(quotient, rescale.multiplier), bits)
+        return self.activation.clamp(scaled + output.zero_point, output)
+
+
+@define_op
+class FloorDivide(Divide):
+    """y = floor(a / b), on stored values even if they are quantized. Floats are divided in float64."""
+
+    plain_dtypes: ClassVar[tuple[str, ...]] = (*FLOATS, *INDICES, "int8", "int16")
+
+    def undefined(self, *inputs: Tensor) -> np.ndarray | bool:
+        return self.refuse_zero and inputs[1].data == 0
+
+    def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.floor(a.astype(np.float64) / b) if a.dtype.kind == "f" else a // b
+
+    def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
+        return self.activation.clamp(self.plain(a.data, b.data), output)

@@ -1,0 +1,84 @@
+"""The checks that `infer` methods share. Each error quotes what was found and what was needed."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from zeropoint.arithmetic import Element
+from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.ir import Shape, TensorType
+
+FLOATS = ("float32", "float16")
+BYTES = ("int8", "uint8")
+INDICES = ("int32", "int64")
+
+
+def expect_rank(role: str, x: TensorType, rank: int) -> Shape:
+    if x.rank != rank:
+        raise InvalidModel(f"the {role} must have rank {rank}, but the shape is {list(x.shape)}")
+    return x.shape
+
+
+def expect_shape(role: str, x: TensorType, shape: Shape, because: str) -> None:
+    if x.shape != shape:
+        raise InvalidModel(f"the {role} must have shape {list(shape)}, not {list(x.shape)}, since {because}")
+
+
+def expect_dtype(role: str, x: TensorType | Element, allowed: Iterable[str]) -> None:
+    allowed = tuple(allowed)
+    if x.dtype.name not in allowed:
+        raise UnsupportedModel(f"{x.dtype} is not supported for the {role}, only {', '.join(allowed)}")
+
+
+def expect_same_dtype(role: str, x: TensorType | Element, first: TensorType | Element) -> None:
+    if x.dtype != first.dtype:
+        raise InvalidModel(f"the {role} is {x.dtype}, but the first input is {first.dtype}")
+
+
+def expect_per_tensor(role: str, x: TensorType | Element) -> None:
+    """Refuse quantization per channel. A tensor that is not quantized passes."""
+    if x.quantization and x.quantization.axis is not None:
+        raise UnsupportedModel(f"the {role} has {x.quantization}, but only one scale is supported")
+
+
+def expect_quantized(role: str, x: TensorType | Element, allowed: Iterable[str] = BYTES) -> None:
+    expect_dtype(role, x, allowed)
+    if x.quantization is None:
+        raise InvalidModel(f"the {role} is {x.dtype}, but has no scale and zero point")
+    expect_per_tensor(role, x)
+
+
+def expect_float_or_quantized(x: TensorType, output: Element | None = None) -> Element:
+    """Check that an op maps floats to the same floats, or quantized bytes to quantized bytes.
+
+    Returns the output's element type, which is that of the input unless the op names another.
+    """
+    output = output or x.element
+    expect_dtype("input", x, BYTES + FLOATS)
+    if x.element.is_float:
+        expect_same_dtype("output", output, x)
+    else:
+        expect_quantized("input", x)
+        expect_quantized("output", output)
+    return output
+
+
+def expect_positive(role: str, values: Iterable[int]) -> None:
+    values = list(values)
+    if any(value < 1 for value in values):
+        raise InvalidModel(f"the {role} must be positive, not {values}")
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    """The position of an axis that may be counted from the end."""
+    if not -rank <= axis < rank:
+        raise InvalidModel(f"axis {axis} does not exist at rank {rank}")
+    return axis % rank
+
+
+def broadcast_shapes(*inputs: TensorType) -> Shape:
+    try:
+        return np.broadcast_shapes(*(x.shape for x in inputs))
+    except ValueError:
+        shapes = " and ".join(str(list(x.shape)) for x in inputs)
+        raise InvalidModel(f"shapes {shapes} do not broadcast") from None

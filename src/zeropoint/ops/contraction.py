@@ -1,0 +1,123 @@
+"""Ops that sum products of an input and weights."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from zeropoint.arithmetic import Activation, Element, Requantizer, Rescale, Rounding
+from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.ir import Op, Tensor, TensorType, define_op
+from zeropoint.ops.checks import (
+    BYTES,
+    expect_dtype,
+    expect_float_or_quantized,
+    expect_positive,
+    expect_rank,
+    expect_shape,
+)
+from zeropoint.ops.window import NO_PADDING, Padding, Pair, Window
+
+
+@define_op
+class Contraction(Op):
+    """Takes an input, weights whose first axis is the output channel, and a bias for each output channel.
+
+    A quantized bias is int32 in units of input scale * weight scale, whatever its own type says.
+    The references sum in float64, which is exact for quantized values: every sum stays far below 2^53.
+    """
+
+    output: Element | None = None
+    """None stands for the input's element type."""
+    activation: Activation = Activation.NONE
+    rounding: Rounding = Rounding.DOUBLE
+
+    def requantizer(self, x: Element, weights: Element) -> Requantizer:
+        output = self.output or x
+        assert weights.quantization is not None
+        rescale = Rescale.of_product(x.scale, weights.quantization.scales, output.scale, self.rounding)
+        return Requantizer(rescale, output, self.activation)
+
+    def macs(self, inputs: Sequence[TensorType], output: TensorType) -> int:
+        weights = inputs[1]
+        return output.size * (weights.size // weights.shape[0])
+
+    def _output_element(self, x: TensorType, weights: TensorType, bias: TensorType) -> Element:
+        output = expect_float_or_quantized(x, self.output)
+        expect_positive("dimensions of the weights", weights.shape)
+        expect_shape("bias", bias, weights.shape[:1], because=f"the weights have {weights.shape[0]} outputs")
+        if x.element.is_float:
+            expect_dtype(f"weights of a {x.dtype} input", weights, [x.dtype.name])
+            expect_dtype(f"bias of a {x.dtype} input", bias, [x.dtype.name])
+            return output
+        expect_dtype("weights of a quantized input", weights, BYTES)
+        expect_dtype("bias of a quantized input", bias, ["int32"])
+        if weights.quantization is None:
+            raise InvalidModel(f"the weights are {weights.dtype}, but have no scale and zero point")
+        if weights.quantization.axis not in (None, 0):
+            raise UnsupportedModel(
+                "the weights have several scales, but not one for each output channel",
+                hint="export the model again with per-output or per-tensor weights",
+            )
+        self.requantizer(x.element, weights.element)
+        return output
+
+    def _finish(self, sums: np.ndarray, x: Tensor, weights: Tensor, bias: Tensor) -> np.ndarray:
+        if x.element.is_float:
+            return self.activation.clamp(sums + bias.data, x.element)
+        return self.requantizer(x.element, weights.element)(sums.astype(np.int64) + bias.data)
+
+
+@define_op
+class FullyConnected(Contraction):
+    """y[m, n] = requantize(bias[n] + sum over k of (x[m, k] - x_zero) * (w[n, k] - w_zero))."""
+
+    def infer(self, x: TensorType, weights: TensorType, bias: TensorType) -> TensorType:
+        rows, depth = expect_rank("input", x, 2)
+        units, _ = expect_rank("weights", weights, 2)
+        expect_shape("weights", weights, (units, depth), because=f"the input has {depth} features")
+        return TensorType(self._output_element(x, weights, bias), (rows, units))
+
+    def reference(self, x: Tensor, weights: Tensor, bias: Tensor) -> np.ndarray:
+        sums = x.centered().astype(np.float64) @ weights.centered().astype(np.float64).T
+        return self._finish(sums, x, weights, bias)
+
+
+@define_op
+class Conv2D(Contraction):
+    """y[b, i, j, n] = requantize(bias[n] + sum over the window and k of (x[.., k] - x_zero) * (w[n, .., k] - w_zero)).
+
+    The input is NHWC and the weights are OHWI. Padding adds nothing to the sum. With `groups`, both channel
+    axes are cut into that many equal runs, each of which is its own convolution; a depthwise convolution has
+    one group for each input channel.
+    """
+
+    stride: Pair = (1, 1)
+    dilation: Pair = (1, 1)
+    padding: Padding = NO_PADDING
+    groups: int = 1
+
+    def window(self, weights_shape: Sequence[int]) -> Window:
+        return Window((weights_shape[1], weights_shape[2]), self.stride, self.dilation, self.padding)
+
+    def infer(self, x: TensorType, weights: TensorType, bias: TensorType) -> TensorType:
+        batch, height, width, channels = expect_rank("input", x, 4)
+        outputs, _, _, depth = expect_rank("weights", weights, 4)
+        expect_positive("number of groups", [self.groups])
+        if depth * self.groups != channels or outputs % self.groups:
+            raise InvalidModel(
+                f"weights with {depth} inputs and {outputs} outputs do not fit "
+                f"an input with {channels} channels in {self.groups} group(s)"
+            )
+        element = self._output_element(x, weights, bias)
+        return TensorType(element, (batch, *self.window(weights.shape).output_size(height, width), outputs))
+
+    def reference(self, x: Tensor, weights: Tensor, bias: Tensor) -> np.ndarray:
+        window = self.window(weights.shape)
+        outputs, _, _, depth = weights.shape
+        shape = (x.shape[0], *window.output_size(x.shape[1], x.shape[2]), outputs)
+        filters = weights.centered().astype(np.float64).reshape(self.groups, -1, *weights.shape[1:])
+        sums = np.zeros(shape)
+        for (i, j), tap in window.taps(x.centered().astype(np.float64), fill=0):
+            pixels = tap.reshape(-1, self.groups, depth)
+            sums += np.einsum("pgk,gnk->pgn", pixels, filters[:, :, i, j], optimize=depth > 1).reshape(shape)
+        return self._finish(sums, x, weights, bias)

@@ -1,0 +1,84 @@
+"""Ops that change the element type."""
+
+import numpy as np
+
+from zeropoint.arithmetic import Element, Requantizer, Rescale, Rounding
+from zeropoint.errors import InvalidModel
+from zeropoint.ir import Tensor, TensorType, define_op
+from zeropoint.ops.checks import BYTES, FLOATS, expect_dtype, expect_per_tensor, expect_quantized
+from zeropoint.ops.elementwise import Elementwise
+
+_QUANTIZED = (*BYTES, "int16", "uint16")
+
+
+def _expect_scales(role: str, x: TensorType | Element) -> None:
+    expect_dtype(role, x, (*_QUANTIZED, "int32"))
+    if x.quantization is None:
+        raise InvalidModel(f"the {role} is {x.dtype}, but has no scale and zero point")
+
+
+@define_op
+class Quantize(Elementwise):
+    """y = saturate(round(x / scale) + zero_point), with a float32 division and ties away from zero."""
+
+    output: Element
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_dtype("input", x, FLOATS)
+        _expect_scales("output", self.output)
+        return TensorType(self.output, x.shape)
+
+    def compute(self, x: Tensor) -> np.ndarray:
+        return self.output.quantize(x.data)
+
+
+@define_op
+class Dequantize(Elementwise):
+    """y = scale * (x - zero_point), in float32."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        _expect_scales("input", x)
+        return TensorType(Element(np.float32), x.shape)
+
+    def compute(self, x: Tensor) -> np.ndarray:
+        return x.element.dequantize(x.data)
+
+
+@define_op
+class Requantize(Elementwise):
+    """y = requantize(x - x_zero), from one quantized type to another."""
+
+    output: Element
+    rounding: Rounding = Rounding.DOUBLE
+
+    def requantizer(self, x: Element) -> Requantizer:
+        return Requantizer(Rescale.of(x.scale / self.output.scale, self.rounding), self.output)
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_quantized("input", x, _QUANTIZED)
+        expect_quantized("output", self.output, _QUANTIZED)
+        self.requantizer(x.element)
+        return TensorType(self.output, x.shape)
+
+    def compute(self, x: Tensor) -> np.ndarray:
+        return self.requantizer(x.element)(x.centered())
+
+
+@define_op
+class Cast(Elementwise):
+    """The stored value in another type, whatever the scales say.
+
+    An integer wraps. A float drops its fraction and saturates, and NaN becomes 0. Anything but 0 is true.
+    """
+
+    output: Element
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_per_tensor("input", x)
+        expect_per_tensor("output", self.output)
+        return TensorType(self.output, x.shape)
+
+    def compute(self, x: Tensor) -> np.ndarray:
+        if x.element.is_float and self.output.dtype.kind in "iu":
+            return self.output.saturate(x.data)
+        return x.data.astype(self.output.dtype)

@@ -1,0 +1,142 @@
+"""Ops that move stored values without changing them."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from zeropoint.arithmetic import Element
+from zeropoint.errors import InvalidInput, InvalidModel
+from zeropoint.ir import Op, Shape, Tensor, TensorType, define_op
+from zeropoint.ops.checks import INDICES, expect_dtype, expect_per_tensor, expect_same_dtype, normalize_axis
+
+
+@define_op
+class Reshape(Op):
+    """The same values, in the same order, under another shape."""
+
+    shape: Shape
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_per_tensor("input", x)
+        if math.prod(self.shape) != x.size:
+            raise InvalidModel(f"shape {list(x.shape)} cannot be reshaped to {list(self.shape)}")
+        return x.with_shape(self.shape)
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        return x.data.reshape(self.shape)
+
+
+@define_op
+class Reinterpret(Op):
+    """The same stored values under another quantization."""
+
+    output: Element
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_same_dtype("output", self.output, x)
+        return TensorType(self.output, x.shape)
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        return x.data
+
+
+@define_op
+class Transpose(Op):
+    """Axis i of the output is axis permutation[i] of the input."""
+
+    permutation: tuple[int, ...]
+
+    def infer(self, x: TensorType) -> TensorType:
+        if sorted(self.permutation) != list(range(x.rank)):
+            raise InvalidModel(f"{list(self.permutation)} is not a permutation of {x.rank} axes")
+        quantization = x.quantization
+        if quantization and quantization.axis is not None:
+            quantization = quantization.along(self.permutation.index(quantization.axis))
+        return TensorType(Element(x.dtype, quantization), (x.shape[axis] for axis in self.permutation))
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        return x.data.transpose(self.permutation)
+
+
+@define_op
+class Slice(Op):
+    """The indices in `ranges[i]` along each axis i."""
+
+    ranges: tuple[range, ...]
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_per_tensor("input", x)
+        if len(self.ranges) != x.rank:
+            raise InvalidModel(f"{len(self.ranges)} ranges cannot slice shape {list(x.shape)}")
+        for axis, (indices, size) in enumerate(zip(self.ranges, x.shape, strict=True)):
+            if indices and not (0 <= indices[0] < size and 0 <= indices[-1] < size):
+                raise InvalidModel(f"indices {indices[0]} to {indices[-1]} leave axis {axis}, of size {size}")
+        return x.with_shape(map(len, self.ranges))
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        return x.data[np.ix_(*self.ranges)]
+
+
+@define_op
+class Pad(Op):
+    """Adds (before, after) cells along each axis."""
+
+    amounts: tuple[tuple[int, int], ...]
+    value: float | None = None
+    """The stored value of the new cells. None stands for the zero point."""
+
+    def fill(self, x: Element) -> float:
+        return x.zero_point if self.value is None else self.value
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_per_tensor("input", x)
+        if len(self.amounts) != x.rank or any(min(pair) < 0 for pair in self.amounts):
+            raise InvalidModel(f"shape {list(x.shape)} cannot be padded by {[list(p) for p in self.amounts]}")
+        fill = self.fill(x.element)
+        if not x.element.is_float and not (x.element.limits[0] <= fill <= x.element.limits[1] and fill % 1 == 0):
+            raise InvalidModel(f"the padding value {fill} is not a value of {x.dtype}")
+        return x.with_shape(size + sum(pair) for size, pair in zip(x.shape, self.amounts, strict=True))
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        return np.pad(x.data, self.amounts, constant_values=self.fill(x.element)) if self.amounts else x.data
+
+
+@define_op
+class Concatenate(Op):
+    """Joins inputs of one element type along an axis."""
+
+    axis: int
+
+    def infer(self, first: TensorType, *others: TensorType) -> TensorType:
+        expect_per_tensor("input", first)
+        axis = normalize_axis(self.axis, first.rank)
+        before, after = first.shape[:axis], first.shape[axis + 1 :]
+        for index, x in enumerate(others, 1):
+            if x.element != first.element:
+                raise InvalidModel(f"input {index} is {x.element}, but input 0 is {first.element}")
+            if x.rank != first.rank or (x.shape[:axis], x.shape[axis + 1 :]) != (before, after):
+                raise InvalidModel(f"shapes {list(first.shape)} and {list(x.shape)} do not join on axis {axis}")
+        return first.with_shape((*before, sum(x.shape[axis] for x in (first, *others)), *after))
+
+    def reference(self, *inputs: Tensor) -> np.ndarray:
+        return np.concatenate([x.data for x in inputs], self.axis)
+
+
+@define_op
+class GatherNd(Op):
+    """y[i...] = x[indices[i...]], where the last axis of `indices` addresses the leading axes of x."""
+
+    fault: ClassVar[str] = "an index lies outside the tensor that it gathers from"
+
+    def infer(self, x: TensorType, indices: TensorType) -> TensorType:
+        expect_per_tensor("input", x)
+        expect_dtype("indices", indices, ("int16", *INDICES))
+        if indices.rank == 0 or not 1 <= indices.shape[-1] <= x.rank:
+            raise InvalidModel(f"indices of shape {list(indices.shape)} cannot address shape {list(x.shape)}")
+        return x.with_shape(indices.shape[:-1] + x.shape[indices.shape[-1] :])
+
+    def reference(self, x: Tensor, indices: Tensor) -> np.ndarray:
+        if ((indices.data < 0) | (indices.data >= x.shape[: indices.shape[-1]])).any():
+            raise InvalidInput(self.fault)
+        return x.data[tuple(np.moveaxis(indices.data, -1, 0))]

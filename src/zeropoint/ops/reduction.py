@@ -1,0 +1,88 @@
+"""Ops that combine all values along some axes."""
+
+import math
+
+import numpy as np
+
+from zeropoint.arithmetic import Element, Requantizer, Rescale, Rounding
+from zeropoint.errors import InvalidModel
+from zeropoint.ir import Op, Shape, Tensor, TensorType, define_op
+from zeropoint.ops.checks import (
+    INDICES,
+    expect_dtype,
+    expect_float_or_quantized,
+    expect_per_tensor,
+    normalize_axis,
+)
+
+
+@define_op
+class Reduction(Op):
+    axes: tuple[int, ...]
+    """May be negative or repeated."""
+    keep_dims: bool = False
+
+    def reduced_axes(self, rank: int) -> tuple[int, ...]:
+        return tuple(sorted({normalize_axis(axis, rank) for axis in self.axes}))
+
+    def count(self, shape: Shape) -> int:
+        """How many inputs each output combines."""
+        return math.prod(shape[axis] for axis in self.reduced_axes(len(shape)))
+
+    def output_shape(self, shape: Shape) -> Shape:
+        axes = self.reduced_axes(len(shape))
+        return tuple(1 if i in axes else size for i, size in enumerate(shape) if self.keep_dims or i not in axes)
+
+
+@define_op
+class Mean(Reduction):
+    """y = sum / count. For quantized values, the division is folded into the fixed-point multiplier."""
+
+    output: Element | None = None
+    """None stands for the input's element type."""
+    rounding: Rounding = Rounding.DOUBLE
+
+    def requantizer(self, x: TensorType) -> Requantizer:
+        output, count = self.output or x.element, self.count(x.shape)
+        whole = Rescale.of(x.element.scale / output.scale, self.rounding)
+        bits = min(count.bit_length() - 1, 31 + int(whole.shift))
+        return Requantizer(
+            Rescale.fixed((int(whole.multiplier) << bits) // count, whole.shift - bits, self.rounding), output
+        )
+
+    def infer(self, x: TensorType) -> TensorType:
+        output = expect_float_or_quantized(x, self.output)
+        if self.count(x.shape) == 0:
+            raise InvalidModel(f"shape {list(x.shape)} has no values to average along axes {list(self.axes)}")
+        if output.is_quantized:
+            self.requantizer(x)
+        return TensorType(output, self.output_shape(x.shape))
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        total = x.centered().sum(self.reduced_axes(x.data.ndim), keepdims=self.keep_dims)
+        if x.element.is_float:
+            return (total / self.count(x.shape)).astype(x.element.dtype)
+        return self.requantizer(x.type)(total)
+
+
+@define_op
+class ArgMax(Op):
+    """The index of the first largest stored value along an axis. A NaN wins only if it comes first."""
+
+    axis: int
+    dtype: str = "int32"
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_per_tensor("input", x)
+        expect_dtype("output", Element(self.dtype), INDICES)
+        axis = normalize_axis(self.axis, x.rank)
+        if x.shape[axis] == 0:
+            raise InvalidModel(f"axis {axis} of shape {list(x.shape)} is empty, so it has no largest value")
+        return TensorType(Element(self.dtype), x.shape[:axis] + x.shape[axis + 1 :])
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        values = np.moveaxis(x.data, self.axis, -1)
+        if x.element.is_float:
+            first = np.arange(values.shape[-1]) == 0
+            values = np.where(np.isnan(values), np.where(first, np.inf, -np.inf), values)
+        return values.argmax(-1).astype(self.dtype)

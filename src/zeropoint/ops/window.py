@@ -1,0 +1,67 @@
+"""The geometry of a window that slides over the height and width of an NHWC tensor."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from zeropoint.errors import InvalidModel
+from zeropoint.ops.checks import expect_positive
+
+Pair = tuple[int, int]
+Padding = tuple[Pair, Pair]
+"""((top, bottom), (left, right))"""
+
+NO_PADDING: Padding = ((0, 0), (0, 0))
+
+
+def same_padding(image: Pair, size: Pair, stride: Pair, dilation: Pair = (1, 1)) -> Padding:
+    """The padding that gives ceil(image / stride) outputs. Of an odd amount, the end gets the extra cell."""
+    expect_positive("stride", stride)
+
+    def along(axis: int) -> Pair:
+        outputs = -(-image[axis] // stride[axis])
+        total = max((outputs - 1) * stride[axis] + (size[axis] - 1) * dilation[axis] + 1 - image[axis], 0)
+        return total // 2, total - total // 2
+
+    return along(0), along(1)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Each pair is (along the height, along the width)."""
+
+    size: Pair
+    stride: Pair = (1, 1)
+    dilation: Pair = (1, 1)
+    padding: Padding = NO_PADDING
+
+    def __post_init__(self) -> None:
+        expect_positive("window size", self.size)
+        expect_positive("stride", self.stride)
+        expect_positive("dilation", self.dilation)
+        if min(*self.padding[0], *self.padding[1]) < 0:
+            raise InvalidModel(f"the padding must not be negative, but is {self.padding}")
+
+    def span(self, axis: int) -> int:
+        """The cells from the first tap to the last."""
+        return (self.size[axis] - 1) * self.dilation[axis] + 1
+
+    def output_size(self, height: int, width: int) -> Pair:
+        def along(axis: int, cells: int) -> int:
+            outputs = (cells + sum(self.padding[axis]) - self.span(axis)) // self.stride[axis] + 1
+            if outputs < 0:
+                raise InvalidModel(
+                    f"a window that spans {self.span(0)}x{self.span(1)} does not fit a {height}x{width} input"
+                )
+            return outputs
+
+        return along(0, height), along(1, width)
+
+    def taps(self, x: np.ndarray, fill: float) -> Iterator[tuple[Pair, np.ndarray]]:
+        """For each position in the window, the value that every output sees there."""
+        rows, columns = self.output_size(x.shape[1], x.shape[2])
+        padded = np.pad(x, ((0, 0), *self.padding, (0, 0)), constant_values=fill)
+        for i, j in np.ndindex(self.size):
+            shifted = padded[:, i * self.dilation[0] :: self.stride[0], j * self.dilation[1] :: self.stride[1]]
+            yield (i, j), shifted[:, :rows, :columns]

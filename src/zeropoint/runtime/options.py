@@ -1,0 +1,50 @@
+"""The choices that turn a graph into something that runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from zeropoint.errors import InvalidInput, located
+from zeropoint.ir import Graph, Node
+from zeropoint.runtime.reference import ReferenceExecutor
+
+BACKENDS = ("native", "reference")
+
+
+class Executor(Protocol):
+    """Runs one static graph. Inputs are C-contiguous, and of exactly the graph's types."""
+
+    @property
+    def arena_bytes(self) -> int: ...
+
+    @property
+    def reference_nodes(self) -> Sequence[Node]:
+        """The nodes that run in NumPy."""
+
+    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]: ...
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str = "native"
+    target: str = "host"
+    threads: int = 1
+    strict: bool = False
+    """Whether the native back end refuses an op that it would have to leave to the reference executor."""
+
+    def __post_init__(self) -> None:
+        if self.backend not in BACKENDS:
+            raise InvalidInput(f"there is no back end named {self.backend!r}", f"choose from: {', '.join(BACKENDS)}")
+        if not isinstance(self.threads, int | np.integer) or self.threads < 1:
+            raise InvalidInput(f"threads must be a whole number, at least 1, not {self.threads!r}")
+
+    def executor(self, graph: Graph) -> Executor:
+        if self.backend == "reference":
+            return ReferenceExecutor(graph)
+        # Imported here so that the reference back end works without llvmlite.
+        from zeropoint.runtime.native import native_executor
+
+        with located(graph.source):
+            return native_executor(graph, self.target, int(self.threads), self.strict)
