@@ -1,1 +1,69 @@
-"""cli"""
+"""The `zeropoint` command. Each command has a module here, which parses and prints; `tools` does the work.
+
+`--help` must not wait for NumPy or Rich, so these modules import anything heavy inside their functions.
+"""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from zeropoint.cli.output import printable
+from zeropoint.errors import Error
+
+_REFUSED = 2
+_BROKEN_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"zeropoint {version('zeropoint')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _zeropoint(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Run quantized neural networks: the bytes of the integer reference, at the speed of generated vector code.
+
+    The exit status is 0 on success, 1 when a comparison or test fails, and 2 when something is refused.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line and exit. This is the one place where a refusal becomes a message."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label must not fail on a narrow encoding.
+    try:
+        try:
+            app(arguments, prog_name="zeropoint")
+        finally:
+            sys.stdout.flush()
+    except Error as error:
+        lines = f"error: {error}\nhint: {error.hint}" if error.hint else f"error: {error}"
+        print(*map(printable, lines.split("\n")), sep="\n", file=sys.stderr)
+        sys.exit(_REFUSED)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (BrokenPipeError, SystemExit) as stop:
+        # Typer turns a broken pipe into status 1, which here means a failed comparison.
+        if not any(isinstance(cause, BrokenPipeError) for cause in (stop, stop.__context__)):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
+        sys.exit(_BROKEN_PIPE)

@@ -1,1 +1,1 @@
-"""tools"""
+"""What the commands do, as functions that return data."""

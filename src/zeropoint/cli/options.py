@@ -1,0 +1,24 @@
+"""The arguments and options that commands share. A command gives each the default that `zeropoint.load` has."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.", readable=False, show_default=False)]
+
+Backend = Annotated[
+    str, typer.Option("--backend", metavar="NAME", help="native (generated machine code) or reference (NumPy).")
+]
+Target = Annotated[
+    str, typer.Option("--target", metavar="NAME", help="The instruction set; host is the best that this CPU has.")
+]
+Threads = Annotated[int, typer.Option("--threads", metavar="N", help="The number of threads for one run.")]
+Arithmetic = Annotated[
+    str | None,
+    typer.Option("--arithmetic", metavar="NAME", help="The rounding rules; by default, those of the model's format."),
+]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Refuse an operator without a native kernel, rather than run it in NumPy.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
