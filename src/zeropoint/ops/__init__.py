@@ -1,9 +1,9 @@
 """The ops. Each is one class with its attributes, its type rule (`infer`) and its definition (`reference`)."""
 
 from zeropoint.ops.binary import Add, Divide, FloorDivide, Multiply, Subtract
-from zeropoint.ops.contraction import Conv2D, FullyConnected
+from zeropoint.ops.contraction import Conv2D, FullyConnected, TransposeConv2D
 from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize
-from zeropoint.ops.movement import Concatenate, GatherNd, Pad, Reinterpret, Reshape, Slice, Transpose
+from zeropoint.ops.movement import Concatenate, GatherNd, MirrorPad, Pad, Reinterpret, Reshape, Slice, Transpose
 from zeropoint.ops.pooling import AveragePool2D, MaxPool2D
 from zeropoint.ops.reduction import ArgMax, Mean
 from zeropoint.ops.resize import ResizeBilinear, ResizeNearest
@@ -26,6 +26,7 @@ __all__ = [
     "Logistic",
     "MaxPool2D",
     "Mean",
+    "MirrorPad",
     "Multiply",
     "Pad",
     "Quantize",
@@ -39,5 +40,6 @@ __all__ = [
     "Sqrt",
     "Subtract",
     "Transpose",
+    "TransposeConv2D",
     "same_padding",
 ]

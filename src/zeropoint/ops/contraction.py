@@ -1,6 +1,7 @@
 """Ops that sum products of an input and weights."""
 
 from collections.abc import Sequence
+from dataclasses import field
 
 import numpy as np
 
@@ -120,4 +121,47 @@ class Conv2D(Contraction):
         for (i, j), tap in window.taps(x.centered().astype(np.float64), fill=0):
             pixels = tap.reshape(-1, self.groups, depth)
             sums += np.einsum("pgk,gnk->pgn", pixels, filters[:, :, i, j], optimize=depth > 1).reshape(shape)
+        return self._finish(sums, x, weights, bias)
+
+
+@define_op
+class TransposeConv2D(Contraction):
+    """Input pixel (p, q) adds (x[b, p, q, k] - x_zero) * (w[n, i, j, k] - w_zero) to the sum of output
+    y[b, p * stride_h + i - top, q * stride_w + j - left, n]: the gradient of a convolution.
+
+    The input is NHWC and the weights are OHWI. What falls outside `size` is dropped, and an output that no
+    input reaches is the requantized bias.
+    """
+
+    stride: Pair = (1, 1)
+    crop: Pair = (0, 0)
+    """(top, left)"""
+    size: Pair = field(kw_only=True)
+    """The output's height and width."""
+
+    def macs(self, inputs: Sequence[TensorType], output: TensorType) -> int:
+        x, weights = inputs[:2]
+        return x.size * (weights.size // weights.shape[3])
+
+    def reach(self, axis: int, tap: int, inputs: int) -> tuple[range, range]:
+        """Along one axis, the inputs whose product with a tap lands inside the output, and where each lands."""
+        stride, offset = self.stride[axis], tap - self.crop[axis]
+        sources = range(max(-(offset // stride), 0), min(-((offset - self.size[axis]) // stride), inputs))
+        return sources, range(sources.start * stride + offset, sources.stop * stride + offset, stride)
+
+    def infer(self, x: TensorType, weights: TensorType, bias: TensorType) -> TensorType:
+        batch, _, _, channels = expect_rank("input", x, 4)
+        outputs, *window, _ = expect_rank("weights", weights, 4)
+        expect_shape("weights", weights, (outputs, *window, channels), because=f"the input has {channels} channels")
+        expect_positive("stride", self.stride)
+        if min(self.crop) < 0:
+            raise InvalidModel(f"the crop must not be negative, but is {list(self.crop)}")
+        return TensorType(self._output_element(x, weights, bias), (batch, *self.size, outputs))
+
+    def reference(self, x: Tensor, weights: Tensor, bias: Tensor) -> np.ndarray:
+        pixels, filters = x.centered().astype(np.float64), weights.centered().astype(np.float64)
+        sums = np.zeros((x.shape[0], *self.size, weights.shape[0]))
+        for i, j in np.ndindex(weights.shape[1:3]):
+            (rows, to_rows), (columns, to_columns) = self.reach(0, i, x.shape[1]), self.reach(1, j, x.shape[2])
+            sums[:, *np.ix_(to_rows, to_columns)] += pixels[:, *np.ix_(rows, columns)] @ filters[:, i, j].T
         return self._finish(sums, x, weights, bias)

@@ -78,6 +78,13 @@ class Slice(Op):
         return x.data[np.ix_(*self.ranges)]
 
 
+def _padded(x: TensorType, amounts: tuple[tuple[int, int], ...]) -> TensorType:
+    expect_per_tensor("input", x)
+    if len(amounts) != x.rank or any(min(pair) < 0 for pair in amounts):
+        raise InvalidModel(f"shape {list(x.shape)} cannot be padded by {[list(pair) for pair in amounts]}")
+    return x.with_shape(size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True))
+
+
 @define_op
 class Pad(Op):
     """Adds (before, after) cells along each axis."""
@@ -90,16 +97,42 @@ class Pad(Op):
         return x.zero_point if self.value is None else self.value
 
     def infer(self, x: TensorType) -> TensorType:
-        expect_per_tensor("input", x)
-        if len(self.amounts) != x.rank or any(min(pair) < 0 for pair in self.amounts):
-            raise InvalidModel(f"shape {list(x.shape)} cannot be padded by {[list(p) for p in self.amounts]}")
+        result = _padded(x, self.amounts)
         fill = self.fill(x.element)
         if not x.element.is_float and not (x.element.limits[0] <= fill <= x.element.limits[1] and fill % 1 == 0):
             raise InvalidModel(f"the padding value {fill} is not a value of {x.dtype}")
-        return x.with_shape(size + sum(pair) for size, pair in zip(x.shape, self.amounts, strict=True))
+        return result
 
     def reference(self, x: Tensor) -> np.ndarray:
         return np.pad(x.data, self.amounts, constant_values=self.fill(x.element)) if self.amounts else x.data
+
+
+@define_op
+class MirrorPad(Op):
+    """Adds (before, after) cells along each axis, which mirror the input once: `abc` becomes `cb abc ba`."""
+
+    amounts: tuple[tuple[int, int], ...]
+    symmetric: bool = False
+    """Whether the edge itself is repeated, as in `ba abc cb`."""
+
+    def sources(self, axis: int, size: int) -> np.ndarray:
+        """The input index of each output index along an axis of this size."""
+        before, after = self.amounts[axis]
+        index = np.arange(-before, size + after)
+        mirrored = np.where(index < 0, -index - self.symmetric, 2 * (size - 1) + self.symmetric - index)
+        return np.where((index >= 0) & (index < size), index, mirrored)
+
+    def infer(self, x: TensorType) -> TensorType:
+        result = _padded(x, self.amounts)
+        for axis, (size, pair) in enumerate(zip(x.shape, self.amounts, strict=True)):
+            if max(pair) > (limit := size if self.symmetric else max(size - 1, 0)):
+                raise InvalidModel(
+                    f"axis {axis} has size {size}, so it can be mirrored by at most {limit}, not {max(pair)}"
+                )
+        return result
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        return x.data[np.ix_(*(self.sources(axis, size) for axis, size in enumerate(x.shape)))]
 
 
 @define_op
