@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from zeropoint.cli.bench import bench
 from zeropoint.cli.output import printable
 from zeropoint.errors import Error
 
@@ -24,6 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(bench)
 
 
 def _print_version(wanted: bool) -> None:

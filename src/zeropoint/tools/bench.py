@@ -1,0 +1,109 @@
+"""The speed and the exactness of zeropoint beside other runtimes."""
+
+import functools
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from zeropoint.api import compile
+from zeropoint.runtime.session import Session, TensorInfo
+from zeropoint.tools.peers import Call, Peer
+from zeropoint.tools.timing import Timing, time_interleaved
+
+OURS = "zeropoint"
+FASTEST = "fastest"
+
+_PAUSE_SECONDS = 0.05  # Peers' worker threads spin after a call, and would take cores from the next engine.
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How an engine's outputs compare with the reference executor's."""
+
+    equal: bool
+    integers_equal: bool
+    """Float outputs may differ in their last bits, since the order of a float sum is not defined."""
+    differing_values: int
+
+
+@dataclass(frozen=True)
+class Measurement:
+    timing: Timing
+    agreement: Agreement
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    model: str
+    engines: dict[str, Measurement]
+    failures: dict[str, str]
+    """Why a peer could not run the model."""
+    speedups: dict[str, float]
+    """Each peer's median time over zeropoint's, and the least of those under FASTEST."""
+
+
+def random_inputs(inputs: Sequence[TensorInfo], seed: int = 0) -> list[np.ndarray]:
+    """Uniform values: a byte or a quantized type over its range, floats from 0 to 1, and anything else 0 or 1.
+
+    Plain wide integers are usually indices, which must stay in range.
+    """
+    rng = np.random.default_rng(seed)
+
+    def values(info: TensorInfo) -> np.ndarray:
+        if info.dtype.kind == "f":
+            return rng.random(info.shape)
+        if info.scale is None and info.dtype.name not in ("int8", "uint8"):
+            return rng.integers(0, 2, info.shape)
+        limits = np.iinfo(info.dtype)
+        return rng.integers(limits.min, limits.max, info.shape, info.dtype, endpoint=True)
+
+    return [np.asarray(values(info), info.dtype) for info in inputs]
+
+
+def compare(outputs: Sequence[np.ndarray], reference: Sequence[np.ndarray]) -> Agreement:
+    def differing(actual: np.ndarray, expected: np.ndarray) -> int:
+        if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+            return max(expected.size, 1)
+        both_nan = (actual != actual) & (expected != expected)
+        return int(np.count_nonzero((actual != expected) & ~both_nan))
+
+    counts = [differing(*pair) for pair in zip(outputs, reference, strict=True)]
+    integers = [count for count, expected in zip(counts, reference, strict=True) if expected.dtype.kind != "f"]
+    return Agreement(not any(counts), not any(integers), sum(counts))
+
+
+def benchmark(
+    model: Path, session: Session, inputs: Sequence[np.ndarray], peers: Sequence[Peer], threads: int, seconds: float
+) -> Benchmark:
+    """Time the session, which was loaded from `model` for this many threads, beside the peers."""
+    reference = compile(session.graph, backend="reference").run(*inputs)
+    inputs = [np.require(x, info.dtype, "C") for x, info in zip(inputs, session.inputs, strict=True)]
+    calls: dict[str, Call] = {OURS: functools.partial(session.run, *inputs)}
+    agreements = {OURS: compare(calls[OURS](), reference)}
+    failures = {}
+    for peer in peers:
+        try:
+            call = peer.prepare(model, inputs, threads)
+            agreements[peer.name] = compare(call(), reference)
+            calls[peer.name] = call
+        except Exception as error:  # Peers raise whatever they like.
+            failures[peer.name] = " ".join(str(error).split()) or type(error).__name__
+
+    timings = time_interleaved(calls, seconds, _PAUSE_SECONDS if threads > 1 and len(calls) > 1 else 0)
+    speedups = {name: timings[name].median_seconds / timings[OURS].median_seconds for name in calls if name != OURS}
+    if speedups:
+        speedups[FASTEST] = min(speedups.values())
+    engines = {name: Measurement(timings[name], agreements[name]) for name in calls}
+    return Benchmark(model.stem, engines, failures, speedups)
+
+
+def geometric_means(benchmarks: Sequence[Benchmark]) -> dict[str, float]:
+    """The mean speedup over each peer, on the models that it ran."""
+    names = dict.fromkeys(name for result in benchmarks for name in result.speedups)
+    return {
+        name: statistics.geometric_mean(result.speedups[name] for result in benchmarks if name in result.speedups)
+        for name in names
+    }

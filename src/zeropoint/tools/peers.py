@@ -1,0 +1,95 @@
+"""Other runtimes, for comparison. Each is called in the fastest way that its public Python interface allows."""
+
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zeropoint.errors import InvalidInput
+
+Call = Callable[[], list[np.ndarray]]
+"""One whole inference: it sets the inputs, runs, and returns new arrays."""
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    distribution: str
+    module: str
+    _prepare: Callable[[Any, Path, Sequence[np.ndarray], int], Call]
+
+    @property
+    def version(self) -> str:
+        return metadata.version(self.distribution)
+
+    def prepare(self, model: Path, inputs: Sequence[np.ndarray], threads: int) -> Call:
+        return self._prepare(importlib.import_module(self.module), model, inputs, threads)
+
+
+def _litert(litert: Any, model: Path, inputs: Sequence[np.ndarray], threads: int) -> Call:
+    """LiteRT as it comes, which is with the XNNPACK delegate."""
+    interpreter = litert.Interpreter(model_content=model.read_bytes(), num_threads=threads)
+    feeds = []
+    for detail, x in zip(interpreter.get_input_details(), inputs, strict=True):
+        if tuple(detail["shape"]) != x.shape:
+            interpreter.resize_tensor_input(detail["index"], x.shape)
+        feeds.append((detail["index"], x))
+    interpreter.allocate_tensors()
+    outputs = [detail["index"] for detail in interpreter.get_output_details()]
+    set_tensor, invoke, get_tensor = interpreter.set_tensor, interpreter.invoke, interpreter.get_tensor
+
+    def call() -> list[np.ndarray]:
+        for index, x in feeds:
+            set_tensor(index, x)
+        invoke()
+        return [get_tensor(index) for index in outputs]
+
+    return call
+
+
+def _openvino(openvino: Any, model: Path, inputs: Sequence[np.ndarray], threads: int) -> Call:
+    """Static shapes run faster, and writing into the request's own tensors skips the dispatch on input types."""
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({index: list(x.shape) for index, x in enumerate(inputs)})
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
+    feeds = [(request.get_input_tensor(index).data, x) for index, x in enumerate(inputs)]
+
+    def call() -> list[np.ndarray]:
+        for view, x in feeds:
+            view[...] = x
+        return list(request.infer().values())
+
+    return call
+
+
+_PEERS = {
+    peer.name: peer
+    for peer in [
+        Peer("litert", "ai-edge-litert", "ai_edge_litert.interpreter", _litert),
+        Peer("openvino", "openvino", "openvino", _openvino),
+    ]
+}
+
+
+def find_peer(name: str) -> Peer:
+    """The peer of this name, once it is known to be installed."""
+    if name not in _PEERS:
+        raise InvalidInput(f"there is no peer named {name!r}", f"choose from: {', '.join(_PEERS)}")
+    # OpenVINO reports its use over the network if it can import this package. None makes that import fail.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    peer = _PEERS[name]
+    try:
+        importlib.import_module(peer.module)
+    except ImportError as error:
+        raise InvalidInput(
+            f"the peer {name} needs the package {peer.distribution}: {error}",
+            hint="install zeropoint with its `peers` extra, as in `uv sync --extra peers` or `pip install '.[peers]'`",
+        ) from error
+    return peer
