@@ -47,6 +47,12 @@ class Node:
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
     origin: Origin
+    absorbed: tuple[Origin, ...] = ()
+    """Other operators whose work a pass has merged into this node."""
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        return (*self.absorbed, self.origin)
 
     @property
     def output(self) -> Value:

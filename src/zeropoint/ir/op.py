@@ -24,6 +24,9 @@ class Op:
     fault: ClassVar[str] = ""
     """For an op that can refuse its data at run time: the cause, which both back ends report."""
 
+    def can_fault(self, inputs: Sequence[TensorType]) -> bool:
+        return bool(self.fault)
+
     def macs(self, inputs: Sequence[TensorType], output: TensorType) -> int:
         """The multiply-adds in the op's definition. Only contractions count any."""
         return 0

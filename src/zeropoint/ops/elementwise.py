@@ -1,12 +1,12 @@
 """The base of the ops in which each output depends only on the inputs at its own position."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from zeropoint.errors import InvalidInput
-from zeropoint.ir import Op, Tensor, define_op
+from zeropoint.ir import Op, Tensor, TensorType, define_op
 
 
 @define_op
@@ -20,8 +20,12 @@ class Elementwise(Op):
     compute: ClassVar[Callable[..., np.ndarray]]
 
     def undefined(self, *inputs: Tensor) -> np.ndarray | bool:
-        """Where the op refuses its inputs, with `fault` as the cause."""
+        """Where the op refuses its inputs, with `fault` as the cause. Plain False if it never does for these types."""
         return False
+
+    def can_fault(self, inputs: Sequence[TensorType]) -> bool:
+        nothing = (Tensor(x.element, np.zeros(0, x.dtype)) for x in inputs)
+        return bool(self.fault) and self.undefined(*nothing) is not False
 
     def reference(self, *inputs: Tensor) -> np.ndarray:
         result = np.asarray(self.compute(*inputs))
