@@ -40,7 +40,7 @@ _HOMES = {
     "ir": ("Builder", "Graph"),
     "runtime.session": ("Session", "TensorInfo"),
 }
-_SUBMODULES = ("ops",)
+_SUBMODULES = ("nnapi", "ops")
 
 
 def __getattr__(name: str) -> Any:

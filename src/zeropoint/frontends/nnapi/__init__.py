@@ -1,0 +1,1 @@
+"""The front end for models of Android's Neural Networks API."""

@@ -1,0 +1,86 @@
+"""Building and running models of Android's Neural Networks API."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from zeropoint.errors import InvalidInput, located
+from zeropoint.frontends.nnapi.model import Model, Operand
+from zeropoint.frontends.nnapi.operand_types import OperandType
+from zeropoint.frontends.nnapi.translate import Translator
+from zeropoint.frontends.program import Slot
+from zeropoint.ir import Origin
+from zeropoint.runtime.options import Options
+from zeropoint.runtime.staged import StagedExecutor
+
+__all__ = ["Compilation", "Model", "Operand", "OperandType", "compile"]
+
+_MAX_LOOP_TIMEOUT = 15
+
+
+class Compilation:
+    """Made by `compile`. Any number of threads may use it at once, and later changes to the model do not affect it."""
+
+    def __init__(self, model: Model, options: Options, loop_timeout: float) -> None:
+        translator = Translator()
+        self.inputs, self.outputs = model.inputs, model.outputs
+        self._program = translator.program(model)
+        self._executor = StagedExecutor(self._program, options, loop_timeout)
+        shapes = [x.dimensions for x in self.inputs]
+        known = all(slot.dimensions == shape for slot, shape in zip(self._program.inputs, shapes, strict=True))
+        if known and translator.optional.isdisjoint(self.inputs):
+            self._executor.prepare(shapes)
+
+    @property
+    def reference_operators(self) -> tuple[Origin, ...]:
+        """The operations that run on the reference executor. One that is compiled by a run is listed after it."""
+        return self._executor.reference_operators
+
+    def run(self, *inputs: Any) -> list[np.ndarray]:
+        """Run the model, and return new arrays of the inferred shapes, in the order of `outputs`.
+
+        Give arrays in the order of `inputs`, with None for one that is omitted. Nothing is cast: a scalar is a
+        NumPy scalar or an array of rank 0.
+        """
+        with located(self._program.name):
+            if len(inputs) != len(self.inputs):
+                raise InvalidInput(f"the model takes {len(self.inputs)} input(s), but got {len(inputs)}")
+            pairs = enumerate(zip(self._program.inputs, inputs, strict=True))
+            arrays = [None if x is None else _checked(index, slot, x) for index, (slot, x) in pairs]
+        return self._executor.run(arrays)
+
+
+def _checked(index: int, slot: Slot, x: Any) -> np.ndarray:
+    dtype = slot.element.dtype
+    with located(f"input {index}, {slot.label}"):
+        if not hasattr(x, "__array__"):
+            raise InvalidInput(f"expected a NumPy array of {dtype}, but got {type(x).__name__}")
+        array = np.asarray(x)
+        if array.dtype.newbyteorder("=") != dtype:
+            raise InvalidInput(f"expected dtype {dtype}, but got {array.dtype}")
+        if not slot.fits(array.shape):
+            raise InvalidInput(f"expected shape {slot.declared}, but got {list(array.shape)}")
+        if slot.dimensions is None and array.ndim == 0:
+            raise InvalidInput("expected a tensor, which has rank 1 or more, but got a scalar")
+    return np.require(array, dtype, "C")
+
+
+def compile(
+    model: Model,
+    backend: str = "native",
+    target: str = "host",
+    threads: int = 1,
+    strict: bool = False,
+    loop_timeout: float = 2.0,
+) -> Compilation:
+    """Check a model and make it ready to run. The first four options are those of `zeropoint.load`.
+
+    `loop_timeout` is the seconds that a WHILE may take, up to 15. What depends on the shapes or parameters of a
+    run is checked and compiled by the first run that has them.
+    """
+    if not isinstance(model, Model):
+        raise InvalidInput(f"compile takes a Model, not {type(model).__name__}")
+    if not isinstance(loop_timeout, numbers.Real) or not 0 < loop_timeout <= _MAX_LOOP_TIMEOUT:
+        raise InvalidInput(f"loop_timeout must be above 0 and at most {_MAX_LOOP_TIMEOUT} s, not {loop_timeout!r}")
+    return Compilation(model, Options(backend, target, threads, strict), float(loop_timeout))

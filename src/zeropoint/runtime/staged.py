@@ -1,0 +1,153 @@
+"""Running a program as a series of static graphs, each compiled for the shapes and parameters at hand."""
+
+import contextlib
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+
+from zeropoint.errors import InvalidInput, InvalidModel, located
+from zeropoint.frontends.program import Compute, If, Program, Slot, Step, While
+from zeropoint.ir import Origin, Shape
+from zeropoint.runtime.options import Executor, Options
+from zeropoint.runtime.stage import ContentsNeeded, Stage, StageTranslation, expect_declared_shape, live_slots
+
+CACHED_VARIANTS = 32
+"""How many specializations are kept of the stage that starts at one step."""
+
+Arrays = Sequence[np.ndarray | None]
+"""None stands for an omitted tensor."""
+
+
+class _StageCache:
+    """The most recently used specializations of the stage that starts at one step."""
+
+    def __init__(self, program: Program, start: int, options: Options) -> None:
+        self._program, self._start, self._options = program, start, options
+        self._live = live_slots(program, start)
+        self._parameters: tuple[Slot, ...] = ()  # Grows as translations ask for contents.
+        self._variants: OrderedDict[Hashable, tuple[Stage, Executor]] = OrderedDict()
+        self._lock = threading.Lock()
+        self.reference_operators: tuple[Origin, ...] = ()
+
+    def get(self, shapes: Mapping[Slot, Shape], arrays: Mapping[Slot, np.ndarray]) -> tuple[Stage, Executor]:
+        with self._lock:
+            key = self._key(shapes, arrays)
+            if key in self._variants:
+                self._variants.move_to_end(key)
+                return self._variants[key]
+            live = {slot: shapes[slot] for slot in self._live if slot in shapes}
+            stage = StageTranslation(live, arrays).translate(self._program, self._start)
+            executor = self._options.executor(stage.graph)
+            origins = (node.origin for node in executor.reference_nodes)
+            self.reference_operators = tuple(dict.fromkeys([*self.reference_operators, *origins]))
+            self._parameters += tuple(stage.parameters.difference(self._parameters))
+            self._variants[self._key(shapes, arrays)] = stage, executor
+            if len(self._variants) > CACHED_VARIANTS:
+                self._variants.popitem(last=False)
+            return stage, executor
+
+    def _key(self, shapes: Mapping[Slot, Shape], arrays: Mapping[Slot, np.ndarray]) -> Hashable:
+        contents = (arrays[slot].tobytes() if slot in arrays else None for slot in self._parameters)
+        return (*map(shapes.get, self._live), *contents)
+
+
+class StagedExecutor:
+    """Runs a program. Any number of threads may use it at once, and a run leaves only compiled code behind."""
+
+    def __init__(self, program: Program, options: Options, loop_timeout: float) -> None:
+        self._program = program
+        self._options = options
+        self._loop_timeout = loop_timeout
+        self._caches: dict[tuple[Program, int], _StageCache] = {}
+
+    @property
+    def reference_operators(self) -> tuple[Origin, ...]:
+        """The operators that run on the reference executor, in the stages that are compiled so far."""
+        caches = list(self._caches.values())
+        return tuple(dict.fromkeys(origin for cache in caches for origin in cache.reference_operators))
+
+    def prepare(self, shapes: Sequence[Shape]) -> None:
+        """Compile the first stage for these input shapes, unless it depends on the contents of an input."""
+        program = self._program
+        if program.steps and isinstance(program.steps[0], Compute):
+            with located(program.name), contextlib.suppress(ContentsNeeded):
+                self._cache(program, 0).get(dict(zip(program.inputs, shapes, strict=True)), {})
+
+    def run(self, inputs: Arrays) -> list[np.ndarray]:
+        """Inputs are C-contiguous and of the program's dtypes. The results are new arrays."""
+        results = self._run(self._program, inputs, None)
+        seen = set(map(id, inputs))
+        for index, result in enumerate(results):
+            # Control flow may hand an input, a constant or another result straight through.
+            if id(result) in seen or not result.flags.writeable:
+                results[index] = result.copy()
+            seen.add(id(result))
+        return results
+
+    def _cache(self, program: Program, position: int) -> _StageCache:
+        key = program, position
+        return self._caches.get(key) or self._caches.setdefault(key, _StageCache(program, position, self._options))
+
+    def _run(self, program: Program, inputs: Arrays, deadline: float | None) -> list[np.ndarray]:
+        arrays: dict[Slot, np.ndarray] = {}
+        with located(program.name):
+            _fill(arrays, program.inputs, inputs)
+            position = 0
+            while position < len(program.steps):
+                step = program.steps[position]
+                if isinstance(step, Compute):
+                    position = self._run_stage(program, position, arrays)
+                else:
+                    with located(step.origin):
+                        given = [arrays.get(slot, slot.constant) for slot in step.inputs]
+                        _fill(arrays, step.outputs, self._run_control_flow(step, given, deadline))
+                    position += 1
+            return [_required(arrays.get(slot, slot.constant), slot.label) for slot in program.outputs]
+
+    def _run_stage(self, program: Program, start: int, arrays: dict[Slot, np.ndarray]) -> int:
+        shapes = {slot: array.shape for slot, array in arrays.items()}
+        stage, executor = self._cache(program, start).get(shapes, arrays)
+        results = executor.run([arrays[slot] for slot in stage.inputs])
+        for slot, result, count in stage.outputs:
+            arrays[slot] = results[result]
+            if count is not None:
+                arrays[slot] = results[result][: results[count].item()]
+                with located(program.steps[stage.end - 1].origin):
+                    expect_declared_shape(slot, arrays[slot].shape)
+        return stage.end
+
+    def _run_control_flow(self, step: Step, given: Arrays, deadline: float | None) -> Arrays:
+        if isinstance(step, If):
+            return self._run(step.then if _is_true(given[0]) else step.otherwise, given[1:], deadline)
+        assert isinstance(step, While)
+        if deadline is None:  # An inner loop has only the time that the outermost has left.
+            deadline = time.monotonic() + self._loop_timeout
+        state = list(given)
+        while _is_true(self._run(step.condition, state, deadline)[0]):
+            if time.monotonic() > deadline:
+                raise InvalidInput(f"the loop did not end within its timeout of {self._loop_timeout:g} s")
+            state[: len(step.body.outputs)] = self._run(step.body, state, deadline)
+        return state[: len(step.outputs)]
+
+
+def _fill(arrays: dict[Slot, np.ndarray], slots: Sequence[Slot], given: Arrays) -> None:
+    for slot, array in zip(slots, given, strict=True):
+        if array is not None:
+            expect_declared_shape(slot, array.shape)
+            arrays[slot] = array
+
+
+def _required(array: np.ndarray | None, label: str) -> np.ndarray:
+    if array is None:
+        raise InvalidInput(f"{label} is required, but is omitted")
+    return array
+
+
+def _is_true(condition: np.ndarray | None) -> bool:
+    condition = _required(condition, "the condition")
+    if condition.size != 1:
+        raise InvalidModel(f"the condition must be one value, but has shape {list(condition.shape)}")
+    return bool(condition.item())
