@@ -59,6 +59,16 @@ def shift_right_away(x: ArrayLike, bits: ArrayLike) -> np.ndarray:
     return (x + half - ((x < 0) & (bits > 0))) >> bits
 
 
+def shift_right_unchecked(x: ArrayLike, bits: ArrayLike) -> np.ndarray:
+    """What gemmlowp's compiled `shift_right_away` gives for any count, though it is meant only for 0 to 31.
+
+    The processor takes the count modulo 32, and modulo 64 where it builds the mask of the dropped bits. From 32
+    up, that mask is all ones, and the test for rounding up then holds exactly if x >= 0.
+    """
+    x, bits = _wide(x), _wide(bits) % 64
+    return np.where(bits < 32, shift_right_away(x, bits % 32), (x >> (bits % 32)) + (x >= 0))
+
+
 def shift_left_saturating(x: ArrayLike, bits: int) -> np.ndarray:
     """x * 2^bits, saturated to 32 bits."""
     return np.clip(_wide(x) << bits, INT32_MIN, INT32_MAX)

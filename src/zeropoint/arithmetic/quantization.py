@@ -2,6 +2,7 @@
 
 import enum
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -142,11 +143,16 @@ class Activation(enum.Enum):
     RELU = (0.0, math.inf)
     RELU1 = (-1.0, 1.0)
     RELU6 = (0.0, 6.0)
+    # LiteRT's float kernels always clamp, so that an infinity becomes the type's largest finite value.
+    FINITE = (-sys.float_info.max, sys.float_info.max)
+    FINITE_RELU = (0.0, sys.float_info.max)
 
     def bounds(self, element: Element) -> tuple[float, float]:
         """The bounds as stored values: integers, unless the type is a float."""
         if element.is_float:
-            return self.value
+            largest = float(np.finfo(element.dtype).max)
+            low, high = (bound if math.isinf(bound) else max(min(bound, largest), -largest) for bound in self.value)
+            return low, high
         real = np.array(self.value)
         low, high = (element.quantize(real) if element.is_quantized else element.saturate(real)).tolist()
         return low, high

@@ -2,7 +2,7 @@
 
 from zeropoint.ops.binary import Add, Divide, FloorDivide, Multiply, Subtract
 from zeropoint.ops.contraction import Conv2D, FullyConnected, TransposeConv2D
-from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize
+from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize, RequantizeInFloat
 from zeropoint.ops.movement import Concatenate, GatherNd, MirrorPad, Pad, Reinterpret, Reshape, Slice, Transpose
 from zeropoint.ops.pooling import AveragePool2D, MaxPool2D
 from zeropoint.ops.reduction import ArgMax, Mean
@@ -32,6 +32,7 @@ __all__ = [
     "Quantize",
     "Reinterpret",
     "Requantize",
+    "RequantizeInFloat",
     "Reshape",
     "ResizeBilinear",
     "ResizeNearest",

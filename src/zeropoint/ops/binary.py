@@ -5,10 +5,11 @@ from typing import ClassVar
 import numpy as np
 
 from zeropoint.arithmetic import Activation, Element, Requantizer, Rescale, Rounding
-from zeropoint.arithmetic.fixed_point import high_multiply, leading_zeros, reciprocal, shift_right_away
+from zeropoint.arithmetic.fixed_point import high_multiply, leading_zeros, reciprocal, shift_right_unchecked
 from zeropoint.errors import InvalidModel
 from zeropoint.ir import Tensor, TensorType, define_op
 from zeropoint.ops.checks import (
+    BYTES,
     FLOATS,
     INDICES,
     broadcast_shapes,
@@ -28,7 +29,7 @@ class BinaryArithmetic(Elementwise):
     activation: Activation = Activation.NONE
     rounding: Rounding = Rounding.DOUBLE
 
-    plain_dtypes: ClassVar[tuple[str, ...]] = FLOATS + INDICES
+    plain_dtypes: ClassVar[tuple[str, ...]] = (*FLOATS, *INDICES, "int16", "uint32")
 
     def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -41,7 +42,7 @@ class BinaryArithmetic(Elementwise):
         for role, element in [("first input", a.element), ("second input", b.element), ("output", output)]:
             expect_same_dtype(role, element, a)
             if a.element.is_quantized:
-                expect_quantized(role, element)
+                expect_quantized(role, element, (*BYTES, "int16"))
             elif element.is_quantized:
                 raise InvalidModel(f"the {role} is quantized, but the first input is not")
             else:
@@ -58,15 +59,16 @@ class BinaryArithmetic(Elementwise):
 
 @define_op
 class Add(BinaryArithmetic):
-    """y = a + b. Quantized inputs first move to a common scale that has 20 extra bits."""
+    """y = a + b. Quantized inputs first move to a common scale that has 20 extra bits, or 15 for int16."""
 
     def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return a + b
 
     def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
+        bits = 15 if output.dtype == np.int16 else 20
         common = 2 * max(a.element.scale, b.element.scale)
-        x, y = (Rescale.of(t.element.scale / common, self.rounding)(t.centered() << 20) for t in (a, b))
-        rescale = Rescale.of(common / (2**20 * output.scale), self.rounding)
+        x, y = (Rescale.of(t.element.scale / common, self.rounding)(t.centered() << bits) for t in (a, b))
+        rescale = Rescale.of(common / (2**bits * output.scale), self.rounding)
         return Requantizer(rescale, output, self.activation)(self.plain(x, y))
 
 
@@ -86,13 +88,15 @@ class Multiply(BinaryArithmetic):
         return a * b
 
     def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
+        if output.dtype == np.int16 and (a.element.zero_point or b.element.zero_point):  # 32 bits would overflow.
+            raise InvalidModel(f"int16 inputs must have zero point 0, but are {a.element} and {b.element}")
         rescale = Rescale.of_product(a.element.scale, b.element.scale, output.scale, self.rounding)
         return Requantizer(rescale, output, self.activation)(a.centered() * b.centered())
 
 
 @define_op
 class Divide(BinaryArithmetic):
-    """y = a / b. A plain integer quotient drops its fraction, and a quantized one uses a fixed-point 1 / b."""
+    """y = a / b. A plain integer quotient drops its fraction and saturates. A quantized one uses a fixed-point 1 / b."""
 
     refuse_zero: bool = True
     """Whether an integer divisor of zero is an error. If not, the quotient is zero."""
@@ -104,7 +108,10 @@ class Divide(BinaryArithmetic):
         return self.refuse_zero and not divisor.element.is_float and divisor.centered() == 0
 
     def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+        if a.dtype.kind == "f":
+            return a / b
+        limits = np.iinfo(a.dtype)
+        return np.where((a == limits.min) & (b == -1), limits.max, (a - np.fmod(a, b)) // b)
 
     def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
         dividend, divisor = a.centered() * np.sign(b.centered()), np.maximum(np.abs(b.centered()), 1)
@@ -112,8 +119,9 @@ class Divide(BinaryArithmetic):
         headroom = leading_zeros(np.where(dividend < 0, ~dividend, dividend)) - 1
         quotient = high_multiply(dividend << headroom, inverse)
         rescale = Rescale.of(a.element.scale / (b.element.scale * output.scale), Rounding.DOUBLE)
-        bits = np.clip(headroom + 31 - divisor_zeros - rescale.shift, 0, 62)
-        scaled = shift_right_away(high_multiply(quotient, rescale.multiplier), bits)
+        # LiteRT lets this count pass 31 when the quotient is under one step, and so gets it wrong. Its bytes win.
+        bits = headroom + 31 - divisor_zeros - rescale.shift
+        scaled = shift_right_unchecked(high_multiply(quotient, rescale.multiplier), bits)
         return self.activation.clamp(scaled + output.zero_point, output)
 
 

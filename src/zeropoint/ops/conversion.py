@@ -3,16 +3,17 @@
 import numpy as np
 
 from zeropoint.arithmetic import Element, Requantizer, Rescale, Rounding
+from zeropoint.arithmetic.fixed_point import round_away
 from zeropoint.errors import InvalidModel
 from zeropoint.ir import Tensor, TensorType, define_op
 from zeropoint.ops.checks import BYTES, FLOATS, expect_dtype, expect_per_tensor, expect_quantized
 from zeropoint.ops.elementwise import Elementwise
 
-_QUANTIZED = (*BYTES, "int16", "uint16")
+_QUANTIZED = (*BYTES, "int16", "uint16", "int32")
 
 
 def _expect_scales(role: str, x: TensorType | Element) -> None:
-    expect_dtype(role, x, (*_QUANTIZED, "int32"))
+    expect_dtype(role, x, _QUANTIZED)
     if x.quantization is None:
         raise InvalidModel(f"the {role} is {x.dtype}, but has no scale and zero point")
 
@@ -65,10 +66,28 @@ class Requantize(Elementwise):
 
 
 @define_op
+class RequantizeInFloat(Elementwise):
+    """y = saturate(round(x * r - x_zero * r) + y_zero) for r = x_scale * (1 / y_scale). Each step is in float32."""
+
+    output: Element
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_quantized("input", x)
+        expect_quantized("output", self.output)
+        return TensorType(self.output, x.shape)
+
+    def compute(self, x: Tensor) -> np.ndarray:
+        ratio = np.float32(x.element.scale) * (np.float32(1) / np.float32(self.output.scale))
+        steps = round_away(x.data.astype(np.float32) * ratio - np.float32(x.element.zero_point) * ratio)
+        return self.output.saturate(steps + self.output.zero_point)
+
+
+@define_op
 class Cast(Elementwise):
     """The stored value in another type, whatever the scales say.
 
-    An integer wraps. A float drops its fraction and saturates, and NaN becomes 0. Anything but 0 is true.
+    An integer wraps. A float drops its fraction and saturates, and NaN becomes the largest integer.
+    Anything but 0 is true.
     """
 
     output: Element
@@ -80,5 +99,5 @@ class Cast(Elementwise):
 
     def compute(self, x: Tensor) -> np.ndarray:
         if x.element.is_float and self.output.dtype.kind in "iu":
-            return self.output.saturate(x.data)
+            return self.output.saturate(np.where(np.isnan(x.data), np.inf, x.data))
         return x.data.astype(self.output.dtype)

@@ -35,7 +35,7 @@ class Pool2D(Op):
 
     def infer(self, x: TensorType) -> TensorType:
         batch, height, width, channels = expect_rank("input", x, 4)
-        expect_dtype("input", x, BYTES + FLOATS)
+        expect_dtype("input", x, (*BYTES, "int16", *FLOATS))
         expect_per_tensor("input", x)
         result = x.with_shape((batch, *self.window.output_size(height, width), channels))
         if not self.counts(height, width).all():

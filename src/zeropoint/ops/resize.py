@@ -81,7 +81,7 @@ class ResizeBilinear(Resize):
         return Neighbours(indices, np.stack([np.float32(1) - fraction, fraction]))
 
     def infer(self, x: TensorType) -> TensorType:
-        expect_dtype("input", x, BYTES if self.fixed_point else ("uint8", *FLOATS))
+        expect_dtype("input", x, (*BYTES, "int16") if self.fixed_point else ("uint8", *FLOATS))
         if self.align_corners and self.half_pixel_centers:
             raise InvalidModel("align_corners and half_pixel_centers exclude each other")
         return super().infer(x)

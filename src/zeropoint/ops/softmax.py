@@ -4,26 +4,33 @@ import math
 
 import numpy as np
 
-from zeropoint.arithmetic import Element
+from zeropoint.arithmetic import Element, Quantization
 from zeropoint.arithmetic.fixed_point import (
     INT32_MAX,
     exp_of_negative,
     high_multiply,
+    leading_zeros,
     reciprocal,
     shift_right_away,
     split_multiplier,
 )
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.ir import Op, Tensor, TensorType, define_op
-from zeropoint.ops.checks import expect_float_or_quantized
+from zeropoint.ops.checks import expect_float_or_quantized, expect_quantized
+
+
+def probabilities(dtype: np.dtype) -> Element:
+    """The quantization that spreads [0, 1) over all of an integer type."""
+    return Element(dtype, Quantization(2.0 ** -(8 * dtype.itemsize), np.iinfo(dtype).min))
 
 
 @define_op
 class Softmax(Op):
     """y = exp(beta * x) / sum of exp(beta * x), along the last axis.
 
-    A quantized output counts 256ths from the bottom of its type. The row's sum is kept in Q12.19, and
-    saturates at 4096, where every probability rounds to zero anyway.
+    A quantized output counts 256ths, or 65536ths in int16, from the bottom of its type. The row's sum has 19
+    fraction bits. From 4096 up, where LiteRT's overflows, its top 31 bits are used; every 8-bit output is then
+    the smallest, so a kernel for those may as well saturate the sum.
     """
 
     beta: float = 1.0
@@ -40,12 +47,18 @@ class Softmax(Op):
         return np.where(near, exp_of_negative(high_multiply(-(distances * near) << shift, multiplier)), 0)
 
     def infer(self, x: TensorType) -> TensorType:
-        output = expect_float_or_quantized(x, self.output)
+        output = self.output or x.element
+        if x.element.is_quantized and output.dtype == np.int16:
+            expect_quantized("input", x)
+            expect_quantized("output", output, ["int16"])
+        else:
+            expect_float_or_quantized(x, output)
         if x.rank == 0 or not math.isfinite(self.beta):
             raise InvalidModel(f"a softmax needs an axis and a finite beta, not {x} and {self.beta}")
         if output.is_quantized:
-            if output.zero_point != output.limits[0] or abs(output.scale * 256 - 1) > 0.001:
-                raise InvalidModel(f"the output must have scale 1/256 and zero point {output.limits[0]}: {output}")
+            needed = probabilities(output.dtype)
+            if output.zero_point != needed.zero_point or abs(output.scale / needed.scale - 1) > 0.001:
+                raise InvalidModel(f"the output must be {needed}, not {output}")
             self.exponentials(x.element)
         return TensorType(output, x.shape)
 
@@ -58,6 +71,8 @@ class Softmax(Op):
             powers = np.exp(values - values.max(-1, keepdims=True))
             return (powers / powers.sum(-1, keepdims=True)).astype(output.dtype)
         powers = self.exponentials(x.element)[values.max(-1, keepdims=True) - values]
-        total = np.minimum(shift_right_away(powers, 12).sum(-1, keepdims=True), INT32_MAX)
-        inverse, headroom = reciprocal(total)
-        return output.saturate(shift_right_away(high_multiply(inverse, powers), 35 - headroom) + output.zero_point)
+        total = shift_right_away(powers, 12).sum(-1, keepdims=True)
+        excess = np.maximum(1 - leading_zeros(total), 0)
+        inverse, headroom = reciprocal(total >> excess)
+        bits = 43 - 8 * output.dtype.itemsize - headroom + excess
+        return output.saturate(shift_right_away(high_multiply(inverse, powers), bits) + output.zero_point)

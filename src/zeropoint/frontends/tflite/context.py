@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from zeropoint import ops
 from zeropoint.arithmetic import Activation, Arithmetic, Element
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
@@ -18,6 +19,7 @@ _ACTIVATIONS = {
     "RELU_N1_TO_1": Activation.RELU1,
     "RELU6": Activation.RELU6,
 }
+_FLOAT_ACTIVATIONS = _ACTIVATIONS | {"NONE": Activation.FINITE, "RELU": Activation.FINITE_RELU}
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,24 @@ class Context:
         """The declared element type of the first output."""
         return self.record.outputs[0].element()
 
+    def like_output(self, x: Value) -> Value:
+        """An input of an operator that LiteRT runs only if it is quantized as every output is."""
+        for record in self.record.outputs:
+            if x.element != (declared := record.element()):
+                raise InvalidModel(f"an input is {x.element}, but {record} is {declared}: they must be alike")
+        return x
+
+    def stored(self, x: Value, element: Element | None = None) -> Value:
+        """The stored values of x, under the quantization of `element` or under none."""
+        element = element or Element(x.type.dtype)
+        return x if x.element == element else self.builder.apply(ops.Reinterpret(element), x)
+
     @property
     def activation(self) -> Activation:
         name = schema.name_of(self.options["activation"], schema.ACTIVATIONS, "number")
         if name not in _ACTIVATIONS:
             raise UnsupportedModel(f"the fused activation {name} is not supported")
-        return _ACTIVATIONS[name]
+        return (_FLOAT_ACTIVATIONS if self.output.is_float else _ACTIVATIONS)[name]
 
     def pair(self, option: str) -> tuple[int, int]:
         """An option that the file stores once for the height and once for the width."""

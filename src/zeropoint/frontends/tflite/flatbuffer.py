@@ -24,12 +24,25 @@ def _unpack(code: str, data: bytes, position: int) -> Any:
     return struct.unpack(f"<{code}", span(data, position, struct.calcsize(code), "a field"))[0]
 
 
+class _Budget:
+    """Any number of tables may point to one list, so a small file could otherwise take hours to read."""
+
+    def __init__(self, file_bytes: int) -> None:
+        self._left = 16 * file_bytes + (1 << 20)
+
+    def spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise InvalidModel("the file is damaged: its lists add up to many times its size")
+
+
 class Table:
     """A table whose fields are addressed by their slot numbers in the schema."""
 
-    def __init__(self, data: bytes, reference: int = 0) -> None:
+    def __init__(self, data: bytes, reference: int = 0, budget: _Budget | None = None) -> None:
         """Open the table that the offset stored at `reference` points to. The root's is stored at 0."""
         self._data = data
+        self._budget = budget or _Budget(len(data))
         self._start = reference + _unpack("I", data, reference)
         layout = self._start - _unpack("i", data, self._start)
         slots = max(_unpack("H", data, layout) - 4, 0) // 2
@@ -55,7 +68,7 @@ class Table:
 
     def table(self, slot: int) -> "Table | None":
         position = self._position(slot)
-        return None if position is None else Table(self._data, position)
+        return None if position is None else Table(self._data, position, self._budget)
 
     def _items(self, slot: int, item_bytes: int) -> tuple[int, memoryview]:
         position = self._position(slot)
@@ -63,7 +76,9 @@ class Table:
             return 0, memoryview(b"")
         header = position + _unpack("I", self._data, position)
         count = _unpack("I", self._data, header)
-        return header + 4, span(self._data, header + 4, count * item_bytes, "a list")
+        items = span(self._data, header + 4, count * item_bytes, "a list")
+        self._budget.spend(len(items))
+        return header + 4, items
 
     def vector(self, slot: int, dtype: DTypeLike) -> np.ndarray:
         """A list of numbers, as a view of the file. An absent list is empty."""
@@ -75,4 +90,4 @@ class Table:
 
     def tables(self, slot: int) -> Iterator["Table"]:
         start, items = self._items(slot, 4)
-        return (Table(self._data, start + offset) for offset in range(0, len(items), 4))
+        return (Table(self._data, start + offset, self._budget) for offset in range(0, len(items), 4))

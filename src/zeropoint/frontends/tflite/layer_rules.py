@@ -1,5 +1,7 @@
 """Translation of the operators with weights or windows."""
 
+import math
+
 import numpy as np
 
 from zeropoint import ops
@@ -7,27 +9,31 @@ from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.context import Context, rule
 from zeropoint.ir import Value
-from zeropoint.ops.checks import expect_positive, expect_rank
-from zeropoint.ops.window import NO_PADDING, Padding, Pair
+from zeropoint.ops.checks import expect_positive, expect_rank, expect_same_dtype
+from zeropoint.ops.contraction import Contraction
+from zeropoint.ops.window import NO_PADDING, Padding, Pair, Window
+
+_BIAS_SCALE_TOLERANCE = 0.02  # In steps of the output, as in LiteRT.
+# Both back ends store the padding, so a damaged dilation could otherwise ask for all memory.
+_MAX_PADDING_PIXELS = 1 << 20
 
 
-def _padding(c: Context, x: Value, size: Pair, dilation: Pair = (1, 1)) -> Padding:
+def _image(x: Value) -> Pair:
     _, height, width, _ = expect_rank("input", x.type, 4)
+    return height, width
+
+
+def _padding(c: Context, image: Pair, size: Pair, dilation: Pair = (1, 1)) -> Padding:
     match c.options["padding"]:
         case 0:
-            return ops.same_padding((height, width), size, c.pair("stride"), dilation)
+            return ops.same_padding(image, size, c.pair("stride"), dilation)
         case 1:
             return NO_PADDING
         case other:
             raise InvalidModel(f"the padding must be SAME (0) or VALID (1), not {other}")
 
 
-def _bias(c: Context, x: Value, weights: Value, position: int = 2) -> Value:
-    if x.element.is_float and not weights.element.is_float:
-        raise UnsupportedModel(
-            "dynamic-range quantization (a float input with integer weights) is not supported",
-            hint="convert the model again with full integer quantization",
-        )
+def _bias(c: Context, x: Value, weights: Value, position: int) -> Value:
     record = c.optional(position)
     if record is None:
         return c.builder.constant(np.zeros(weights.shape[0], x.type.dtype if x.element.is_float else np.int32))
@@ -35,18 +41,46 @@ def _bias(c: Context, x: Value, weights: Value, position: int = 2) -> Value:
     return c.input(position) if record.data is None else c.builder.constant(record.array().ravel())
 
 
+def _contract(c: Context, op: Contraction, x: Value, weights: Value, bias_position: int = 2) -> Value:
+    """Apply the op, and refuse what it could compute but LiteRT would refuse or misread."""
+    if x.element.is_float and not weights.element.is_float:
+        raise UnsupportedModel(
+            "dynamic-range quantization (a float input with integer weights) is not supported",
+            hint="convert the model again with full integer quantization",
+        )
+    y = c.builder.apply(op, x, weights, _bias(c, x, weights, bias_position))
+    expect_same_dtype("type of the weights", weights.type, x.type)
+    expect_same_dtype("output", y.type, x.type)
+    if (quantization := weights.type.quantization) is None:
+        return y
+    if quantization.axis is None and (x.type.dtype == np.uint8 or isinstance(op, ops.FullyConnected)):
+        bias, product = c.optional(bias_position), x.element.scale * weights.element.scale
+        declared = float(bias.scales[0]) if bias and bias.scales.size == 1 else 0
+        if declared and abs(declared - product) > _BIAS_SCALE_TOLERANCE * y.element.scale:
+            raise InvalidModel(f"the bias has scale {declared:.6g}, but input scale * weight scale is {product:.6g}")
+    elif any(quantization.zero_points):
+        raise InvalidModel(f"the weights must have zero point 0, not {max(quantization.zero_points, key=abs)}")
+    return y
+
+
 def _convolution(c: Context, x: Value, weights: Value, groups: int) -> Value:
-    dilation = c.pair("dilation")
+    dilation, image = c.pair("dilation"), _image(x)
+    padding = _padding(c, image, (weights.shape[1], weights.shape[2]), dilation)
+    padded = [size + sum(pair) for size, pair in zip(image, padding, strict=True)]
+    if math.prod(padded) > 16 * math.prod(image) + _MAX_PADDING_PIXELS:
+        raise UnsupportedModel(
+            f"dilation {list(dilation)} pads an image of {list(image)} to {padded}, which is too far"
+        )
     op = ops.Conv2D(
         c.output,
         c.activation,
         c.arithmetic.convolution,
         stride=c.pair("stride"),
         dilation=dilation,
-        padding=_padding(c, x, (weights.shape[1], weights.shape[2]), dilation),
+        padding=padding,
         groups=groups,
     )
-    return c.builder.apply(op, x, weights, _bias(c, x, weights))
+    return _contract(c, op, x, weights)
 
 
 @rule("CONV_2D", 8, (2, 3), schema.CONV_2D)
@@ -66,7 +100,27 @@ def _depthwise_conv_2d(c: Context) -> Value:
     return _convolution(c, x, weights, expect_rank("input", x.type, 4)[3])
 
 
-@rule("FULLY_CONNECTED", 14, (2, 3), schema.FULLY_CONNECTED)
+@rule("TRANSPOSE_CONV", 5, (3, 4), schema.TRANSPOSE_CONV)
+def _transpose_conv(c: Context) -> Value:
+    """The padding is that of the convolution from the output back to the input."""
+    weights, x = c.input(1), c.input(2)
+    batch, height, width, channels = shape = c.integers(0, "output shape", 4)
+    outputs, rows, columns, _ = expect_rank("weights", weights.type, 4)
+    expect_positive("output's height and width", (height, width))
+    window = Window((rows, columns), c.pair("stride"), padding=_padding(c, (height, width), (rows, columns)))
+    if (batch, *window.output_size(height, width), channels) != (*expect_rank("input", x.type, 4)[:3], outputs):
+        raise InvalidModel(
+            f"the output shape {shape} does not fit an input of shape {list(x.shape)}, "
+            f"weights of shape {list(weights.shape)} and stride {list(window.stride)}"
+        )
+    (top, _), (left, _) = window.padding
+    op = ops.TransposeConv2D(
+        c.output, c.activation, c.arithmetic.convolution, window.stride, (top, left), size=(height, width)
+    )
+    return _contract(c, op, x, weights, 3)
+
+
+@rule("FULLY_CONNECTED", 17, (2, 3), schema.FULLY_CONNECTED)
 def _fully_connected(c: Context) -> Value:
     if c.options["weights_format"]:
         raise UnsupportedModel("weights in the shuffled format are not supported")
@@ -78,7 +132,7 @@ def _fully_connected(c: Context) -> Value:
         raise InvalidModel(f"an input of shape {list(x.shape)} does not divide into rows of {depth} features")
     rows = c.builder.apply(ops.Reshape((x.type.size // depth, depth)), x)
     op = ops.FullyConnected(c.output, c.activation, c.arithmetic.fully_connected)
-    y = c.builder.apply(op, rows, weights, _bias(c, x, weights))
+    y = _contract(c, op, rows, weights)
     return c.builder.apply(ops.Reshape((*x.shape[:-1], units)), y) if keep_dims else y
 
 
@@ -87,8 +141,18 @@ def _fully_connected(c: Context) -> Value:
 def _pool(c: Context) -> Value:
     pool = ops.MaxPool2D if c.record.origin.name == "MAX_POOL_2D" else ops.AveragePool2D
     # The stored values are pooled as they are, and then clamped in the output's quantization.
-    x, size = c.builder.apply(ops.Reinterpret(c.output), c.input(0)), c.pair("filter")
-    return c.builder.apply(pool(size, c.pair("stride"), _padding(c, x, size), c.activation), x)
+    x, size = c.stored(c.input(0), c.output), c.pair("filter")
+    expect_positive("window size", size)
+    image = _image(x)
+    padding = _padding(c, image, size)
+
+    def trimmed(axis: int) -> tuple[int, Pair]:
+        """The window and its padding, without the cells that no position brings inside the image."""
+        before, after = (min(amount, max(image[axis] - 1, 0)) for amount in padding[axis])
+        return size[axis] - sum(padding[axis]) + before + after, (before, after)
+
+    (rows, vertical), (columns, horizontal) = trimmed(0), trimmed(1)
+    return c.builder.apply(pool((rows, columns), c.pair("stride"), (vertical, horizontal), c.activation), x)
 
 
 @rule("RESIZE_BILINEAR", 4, 2, schema.RESIZE_BILINEAR)
@@ -99,4 +163,4 @@ def _resize(c: Context) -> Value:
     corners = c.options["align_corners"], c.options["half_pixel_centers"]
     if c.record.origin.name == "RESIZE_NEAREST_NEIGHBOR":
         return c.builder.apply(ops.ResizeNearest((height, width), *corners), x)
-    return c.builder.apply(ops.ResizeBilinear((height, width), *corners, x.type.dtype == np.int8), x)
+    return c.builder.apply(ops.ResizeBilinear((height, width), *corners, fixed_point=x.type.dtype.kind == "i"), x)

@@ -67,13 +67,17 @@ class TensorRecord:
 @dataclass(frozen=True, eq=False)
 class OperatorRecord:
     origin: Origin
-    is_custom: bool
+    custom_name: str | None
     version: int
     inputs: tuple[TensorRecord | None, ...]
     """None stands for an optional input that is left out."""
     outputs: tuple[TensorRecord, ...]
     options_tag: int
     options: Table | None
+
+    @property
+    def is_custom(self) -> bool:
+        return self.custom_name is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,9 +157,9 @@ def _subgraph(table: Table, codes: list[Table], buffers: list[np.ndarray]) -> Su
             code = codes[_check_index(record.scalar(0, "I"), len(codes), "operator code")]
             # Codes above 126 moved to a wider field, and files may fill in either one.
             name = schema.name_of(max(code.scalar(0, "b"), code.scalar(3, "i")), schema.OPERATORS, "builtin")
-            custom = name == "CUSTOM"
+            custom = code.string(1) if name == "CUSTOM" else None
             return OperatorRecord(
-                Origin(index, f"custom op {code.string(1)!r}" if custom else name),
+                Origin(index, name if custom is None else f"custom op {custom!r}"),
                 custom,
                 code.scalar(2, "i", 1),
                 tuple(None if i == -1 else tensor(i) for i in record.vector(1, np.int32).tolist()),

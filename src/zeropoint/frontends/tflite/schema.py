@@ -86,6 +86,7 @@ FULLY_CONNECTED = Options(
         _BIAS_TYPE,
     ),
 )
+MIRROR_PAD = Options(77, (Field("mode", "b"),))
 MUL = Options(21, (_ACTIVATION,))
 PACK = Options(59, (Field("values_count", "i"), _AXIS))
 POOL_2D = Options(5, (*_STRIDE, Field("filter_w", "i"), Field("filter_h", "i"), _ACTIVATION))
@@ -95,4 +96,5 @@ RESIZE_BILINEAR = Options(15, (Field("retired_height", "i"), Field("retired_widt
 RESIZE_NEAREST_NEIGHBOR = Options(74, _CORNERS)
 SOFTMAX = Options(9, (Field("beta", "f"),))
 SUB = Options(28, (_ACTIVATION, _POWER_OF_TWO))
+TRANSPOSE_CONV = Options(49, (*_STRIDE, _ACTIVATION, _BIAS_TYPE))
 UNPACK = Options(64, (Field("num", "i"), _AXIS))

@@ -32,6 +32,25 @@ class Translator:
         return dataclasses.replace(graph, source=self.source, arithmetic=self.arithmetic.name, resizer=resizer)
 
 
+_UNCOMPILED = "use the .tflite file that was given to that compiler"
+_CUSTOM_KINDS = {
+    "Flex": ("a TensorFlow op (Flex), which needs TensorFlow itself", "convert the model without SELECT_TF_OPS"),
+    "edgetpu-custom-op": ("a program made by the Edge TPU compiler", _UNCOMPILED),
+    "ethos-u": ("a program made by the Vela compiler for the Ethos-U", _UNCOMPILED),
+}
+
+
+def _unknown_operator(custom_name: str | None) -> UnsupportedModel:
+    if custom_name is None:
+        return UnsupportedModel("this operator is not supported")
+    for prefix, (kind, hint) in _CUSTOM_KINDS.items():
+        if custom_name.startswith(prefix):
+            return UnsupportedModel(f"this is {kind}", hint)
+    return UnsupportedModel(
+        "custom ops are not supported, since their code is not in the file", "convert the model with builtin ops only"
+    )
+
+
 class _AlreadyReported(Exception):
     """An operator reads a tensor that is unknown because of an earlier refusal."""
 
@@ -85,7 +104,9 @@ class _Translation:
     def _translate(self, operator: OperatorRecord) -> None:
         rule = RULES.get(operator.origin.name)
         if rule is None:
-            raise UnsupportedModel(f"{'custom ops are' if operator.is_custom else 'this operator is'} not supported")
+            raise _unknown_operator(operator.custom_name)
+        if operator.version < 1:
+            raise InvalidModel(f"op versions start at 1, but this one is {operator.version}")
         if operator.version > rule.newest_version:
             raise UnsupportedModel(f"op version {operator.version} is not supported, only up to {rule.newest_version}")
         least, most = rule.inputs

@@ -1,0 +1,64 @@
+"""Random one-operator models against LiteRT's reference kernels.
+
+Set ZEROPOINT_TEST_MODELS to the number of models for each operator and type, for a longer sweep.
+"""
+
+import functools
+import os
+import zlib
+
+import numpy as np
+import pytest
+from support.compare import assert_identical
+from support.litert import run_litert
+from support.random_operators import GENERATORS
+from support.tflite_writer import Model
+
+import zeropoint
+from zeropoint.frontends.tflite.context import RULES
+
+MODELS = int(os.environ.get("ZEROPOINT_TEST_MODELS", 24))
+LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
+
+# The float results that depend on the order of a sum, or on a library's exp. Values are of the order of 1.
+INEXACT = (*LAYERS, "AVERAGE_POOL_2D", "MEAN", "SOFTMAX", "LOGISTIC")
+FLOAT_TOLERANCE = 1e-5
+
+
+@functools.cache
+def case(name, dtype, seed):
+    model = Model(GENERATORS[name, dtype](np.random.default_rng([seed, zlib.crc32(f"{name} {dtype}".encode())])))
+    return model, run_litert(model)
+
+
+def seeds(name, backend):
+    """Compiling is slow, so the targets get fewer models, and the layers most of those."""
+    if backend.get("backend") == "reference":
+        return range(MODELS)
+    return range(-(-MODELS // (4 if name in LAYERS else 12)))
+
+
+@pytest.mark.parametrize(("name", "dtype"), GENERATORS)
+def test_equals_litert(name, dtype, backend):
+    for seed in seeds(name, backend):
+        model, expected = case(name, dtype, seed)
+        actual = zeropoint.load(bytes(model), **backend).run(*model.feeds)
+        for got, wanted in zip(actual, expected, strict=True):
+            what = f"seed {seed}, {model}"
+            if dtype == "float32" and name in INEXACT:
+                np.testing.assert_allclose(got, wanted, FLOAT_TOLERANCE, FLOAT_TOLERANCE, err_msg=what, strict=True)
+            else:
+                assert_identical(got, wanted, what)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, dtype) for name, dtype in GENERATORS if name in (*LAYERS, "ADD", "SUB", "MUL", "DIV") and "8" in dtype],
+)
+def test_clamping_does_not_hide_the_results(name, dtype):
+    outputs = [case(name, dtype, seed)[1][0] for seed in range(MODELS)]
+    assert np.mean([np.mean((y == y.min()) | (y == y.max())) for y in outputs if y.size > 16]) < 0.5
+
+
+def test_every_operator_has_random_models():
+    assert {name for name, _ in GENERATORS} == set(RULES)
