@@ -96,7 +96,7 @@ class Multiply(BinaryArithmetic):
 
 @define_op
 class Divide(BinaryArithmetic):
-    """y = a / b. A plain integer quotient drops its fraction and saturates. A quantized one uses a fixed-point 1 / b."""
+    """y = a / b. A plain integer quotient is truncated and saturates. A quantized one uses a fixed-point 1 / b."""
 
     refuse_zero: bool = True
     """Whether an integer divisor of zero is an error. If not, the quotient is zero."""
