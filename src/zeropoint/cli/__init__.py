@@ -13,6 +13,7 @@ import typer
 
 from zeropoint.cli.bench import bench
 from zeropoint.cli.output import printable
+from zeropoint.cli.spec import spec
 from zeropoint.errors import Error
 
 _REFUSED = 2
@@ -26,6 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(bench)
+app.command()(spec)
 
 
 def _print_version(wanted: bool) -> None:

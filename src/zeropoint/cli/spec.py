@@ -1,0 +1,161 @@
+"""`zeropoint spec`."""
+
+import fnmatch
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from zeropoint.cli import options
+from zeropoint.cli.output import print_json, printable, say
+from zeropoint.errors import Error, InvalidInput
+
+if TYPE_CHECKING:
+    from zeropoint.spec.batch import Result
+    from zeropoint.spec.case import Case
+    from zeropoint.spec.sources import Source
+
+Item = TypeVar("Item")
+
+
+def spec(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="PATH...", help="Specs (.mod.py), cases (.jsonl, .jsonl.xz) and folders of them.", readable=False
+        ),
+    ],
+    pattern: Annotated[
+        str, typer.Option("-k", metavar="PATTERN", help="Only the cases whose names contain this; * matches anything.")
+    ] = "",
+    backend: options.Backend = "native",
+    target: options.Target = "host",
+    strict: Annotated[bool, typer.Option("--strict", help="Fail a case that needs the reference executor.")] = False,
+    match_reference: Annotated[
+        bool, typer.Option("--match-reference", help="Also require integer outputs to equal the reference's exactly.")
+    ] = False,
+    suite: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="plain, dynamic (output shapes are left unknown) or signed (uint8 becomes int8)."
+        ),
+    ] = "plain",
+    jobs: Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, help="The number of processes.")] = 1,
+    as_json: options.Json = False,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML.", readable=False)
+    ] = None,
+    emit: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the expanded cases as JSON lines.", readable=False)
+    ] = None,
+) -> None:
+    """Run NNAPI test specs.
+
+    A spec is Python and is executed, with your permissions: run only specs that you trust. JSON lines are only
+    data. A file that cannot be loaded counts as one failure, and the exit status is 1 if anything fails.
+    """
+    from zeropoint.spec.batch import run_cases
+    from zeropoint.spec.harness import Harness
+    from zeropoint.spec.junit import junit_xml
+    from zeropoint.spec.sources import find_sources
+    from zeropoint.spec.suites import Suite
+    from zeropoint.spec.writing import write_file
+
+    if suite not in list(Suite):
+        raise InvalidInput(f"there is no suite named {suite!r}", f"choose from: {', '.join(Suite)}")
+    harness = Harness(backend, target, strict, match_reference, Suite(suite))
+    harness.check_options()
+    sources = find_sources(paths)
+    _check_destinations(sources, junit, emit)
+
+    loaded, results = _load(sources, pattern)
+    if emit:
+        _emit(loaded, emit)
+    derived = ((source.path, harness.suite.derive(case)) for source, cases in loaded.items() for case in cases)
+    cases = [(path, case) for path, case in derived if case]
+    if not cases and not results:
+        filters = [f" that match {pattern!r}"] * bool(pattern) + [f" in the {suite} suite"] * (suite != Suite.PLAIN)
+        raise InvalidInput(f"found no cases{''.join(filters)} in {len(sources)} file(s) of specs or cases")
+
+    if not as_json:
+        for result in results:
+            _report(result)
+    for result in _with_progress(run_cases(harness, cases, jobs), len(cases), "cases"):
+        results.append(result)
+        if not as_json:
+            _report(result)
+
+    failed = sum(not result.passed for result in results)
+    passed = len(results) - failed
+    if as_json:
+        print_json({**vars(harness), "passed": passed, "failed": failed, "results": results})
+    print(f"{passed} passed, {failed} failed", file=sys.stderr if as_json else sys.stdout)
+    if junit:
+        write_file(junit, junit_xml(results, printable))
+    if failed:
+        raise typer.Exit(1)
+
+
+def _check_destinations(sources: Sequence["Source"], junit: Path | None, emit: Path | None) -> None:
+    """Refuse, before the long part, to write where it would fail or would destroy something."""
+    taken = {os.path.realpath(source.path): f"the input {source.path}" for source in sources}
+    wanted = [(emit / source.emitted, f"the cases of {source.path}") for source in sources] if emit else []
+    for path, content in [*wanted, *([(junit, "the JUnit report")] if junit else [])]:
+        if (other := taken.setdefault(os.path.realpath(path), content)) != content:
+            raise InvalidInput(f"{path} cannot hold both {other} and {content}")
+        if os.path.isdir(path):
+            raise InvalidInput(f"cannot write {path}: it is a folder")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InvalidInput(f"cannot make the folder {path.parent}: {error.strerror}") from error
+
+
+def _load(sources: Sequence["Source"], pattern: str) -> tuple[dict["Source", list["Case"]], list["Result"]]:
+    """The matching cases of each file, and a failure for each file that cannot be loaded."""
+    from zeropoint.spec.batch import Result
+    from zeropoint.spec.criteria import Failure
+
+    loaded, failures = {}, []
+    for source in _with_progress(sources, len(sources), "files"):
+        try:
+            loaded[source] = [case for case in source.load() if fnmatch.fnmatchcase(case.name, f"*{pattern}*")]
+        except Error as error:
+            message = f"{error} ({error.hint})" if error.hint else str(error)
+            failures.append(Result(source.path.name, str(source.path), False, failure=Failure(message)))
+    return loaded, failures
+
+
+def _emit(loaded: dict["Source", list["Case"]], folder: Path) -> None:
+    from zeropoint.spec.corpus import json_line
+    from zeropoint.spec.writing import write_file
+
+    for source, cases in loaded.items():
+        if cases:
+            write_file(folder / source.emitted, "".join(map(json_line, cases)).encode())
+
+
+def _report(result: "Result") -> None:
+    if result.failure:
+        say(f"FAILED {result.name}: {result.failure.message}")
+
+
+def _with_progress(items: Iterable[Item], total: int, unit: str) -> Iterator[Item]:
+    """A bar on a terminal, and elsewhere a line at each tenth. Both go to stderr."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        # Rich would send stdout to the bar's console, which is right only if both are the terminal.
+        console = Console(stderr=True, soft_wrap=True)
+        with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+            yield from bar.track(items, total, description=unit)
+        return
+    for done, item in enumerate(items, 1):
+        yield item
+        if done * 10 // total > (done - 1) * 10 // total:
+            print(f"{done}/{total} {unit}", file=sys.stderr)

@@ -1,0 +1,55 @@
+"""Running many cases, in this process or in several."""
+
+import functools
+import multiprocessing
+import signal
+import time
+from collections.abc import Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from pathlib import Path
+
+from zeropoint.errors import Error
+from zeropoint.spec.case import Case
+from zeropoint.spec.criteria import Failure
+from zeropoint.spec.harness import Harness
+
+# Neighbouring cases share kernels, and one case can take less time than sending it to another process.
+_CASES_PER_MESSAGE = 8
+
+
+@dataclass(frozen=True)
+class Result:
+    """Of a case, or of a file that could not be loaded, which then gives it its name."""
+
+    name: str
+    file: str
+    passed: bool
+    seconds: float = 0.0
+    failure: Failure | None = None
+
+
+def run_cases(harness: Harness, cases: Sequence[tuple[Path, Case]], jobs: int = 1) -> Generator[Result, None, None]:
+    """The result of each case, in order. Each case comes with the file that it is from."""
+    run = functools.partial(_run, harness)
+    if jobs == 1:
+        yield from map(run, cases)
+        return
+    # A forked process would inherit the state of threads that do not exist in it. Ctrl-C is the parent's to handle.
+    pool = ProcessPoolExecutor(
+        jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    )
+    try:
+        yield from pool.map(run, cases, chunksize=_CASES_PER_MESSAGE)
+    except BrokenProcessPool as error:
+        raise Error("a worker process was killed or crashed", "run with one job to see where") from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _run(harness: Harness, entry: tuple[Path, Case]) -> Result:
+    path, case = entry
+    start = time.perf_counter()
+    failure = harness.run(case)
+    return Result(case.name, str(path), failure is None, round(time.perf_counter() - start, 6), failure)

@@ -1,0 +1,85 @@
+"""A test case: an NNAPI model with one set of inputs and the outputs that they must give.
+
+The fields are those of the JSON lines that `corpus` reads and writes, in the same order.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zeropoint.nnapi import OperandType
+
+DTYPES = {kind.name: kind.dtype for kind in OperandType}
+
+INPUT, OUTPUT, TEMPORARY = "SUBGRAPH_INPUT", "SUBGRAPH_OUTPUT", "TEMPORARY_VARIABLE"
+CONSTANT_COPY, CONSTANT_REFERENCE, NO_VALUE, SUBGRAPH = "CONSTANT_COPY", "CONSTANT_REFERENCE", "NO_VALUE", "SUBGRAPH"
+CONSTANTS = (CONSTANT_COPY, CONSTANT_REFERENCE)
+LIFETIMES = (INPUT, OUTPUT, TEMPORARY, *CONSTANTS, NO_VALUE, SUBGRAPH)
+
+
+@dataclass(frozen=True)
+class ChannelQuant:
+    channel_dim: int
+    scales: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class CaseOperand:
+    name: str
+    type: str
+    dimensions: tuple[int, ...]
+    scale: float
+    zero_point: int
+    channel_quant: ChannelQuant | None
+    lifetime: str
+    is_ignored: bool
+    data: bytes
+    """A constant, an input of the main graph, or its expected output. Otherwise empty."""
+
+    @property
+    def values(self) -> np.ndarray:
+        """The data, flat."""
+        return np.frombuffer(self.data, DTYPES[self.type])
+
+
+@dataclass(frozen=True)
+class CaseOperation:
+    type: str
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class CaseGraph:
+    name: str | None
+    operands: tuple[CaseOperand, ...]
+    operations: tuple[CaseOperation, ...]
+    input_indexes: tuple[int, ...]
+    output_indexes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    spec: str
+    version: str
+    """The folder that holds the spec."""
+    min_supported_version: str | None
+    expect_failure: bool
+    relaxed: bool
+    multinomial_tolerance: float
+    main: CaseGraph
+    referenced: tuple[CaseGraph, ...]
+    """The graphs of IF and WHILE, at every depth. A SUBGRAPH operand's value is an index into them."""
+
+    @property
+    def graphs(self) -> tuple[CaseGraph, ...]:
+        return (self.main, *self.referenced)
+
+    @property
+    def operation_types(self) -> set[str]:
+        return {operation.type for graph in self.graphs for operation in graph.operations}
+
+    @property
+    def operand_types(self) -> set[str]:
+        return {operand.type for graph in self.graphs for operand in graph.operands}

@@ -1,0 +1,29 @@
+"""Results as JUnit XML, for continuous integration."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from zeropoint.spec.batch import Result
+
+
+def junit_xml(results: Sequence[Result], printable: Callable[[str], str]) -> bytes:
+    """One test suite for each file. XML cannot hold control characters even escaped: `printable` spells them out."""
+    root = Element("testsuites", _totals(results))
+    for file, group in itertools.groupby(results, key=lambda result: printable(result.file)):
+        members = list(group)
+        suite = SubElement(root, "testsuite", _totals(members), name=file)
+        for result in members:
+            case = SubElement(
+                suite, "testcase", classname=file, name=printable(result.name), time=f"{result.seconds:.6f}"
+            )
+            if result.failure:
+                message = printable(result.failure.message)
+                SubElement(case, "failure", message=message).text = message
+    indent(root)
+    return tostring(root, encoding="utf-8", xml_declaration=True) + b"\n"
+
+
+def _totals(results: Sequence[Result]) -> dict[str, str]:
+    failures, seconds = sum(not result.passed for result in results), sum(result.seconds for result in results)
+    return {"tests": str(len(results)), "failures": str(failures), "errors": "0", "time": f"{seconds:.6f}"}
