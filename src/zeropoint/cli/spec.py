@@ -62,7 +62,7 @@ def spec(
     from zeropoint.spec.junit import junit_xml
     from zeropoint.spec.sources import find_sources
     from zeropoint.spec.suites import Suite
-    from zeropoint.spec.writing import write_file
+    from zeropoint.tools.files import writing
 
     if suite not in list(Suite):
         raise InvalidInput(f"there is no suite named {suite!r}", f"choose from: {', '.join(Suite)}")
@@ -94,7 +94,8 @@ def spec(
         print_json({**vars(harness), "passed": passed, "failed": failed, "results": results})
     print(f"{passed} passed, {failed} failed", file=sys.stderr if as_json else sys.stdout)
     if junit:
-        write_file(junit, junit_xml(results, printable))
+        with writing(junit) as file:
+            file.write(junit_xml(results, printable))
     if failed:
         raise typer.Exit(1)
 
@@ -106,8 +107,8 @@ def _check_destinations(sources: Sequence["Source"], junit: Path | None, emit: P
     for path, content in [*wanted, *([(junit, "the JUnit report")] if junit else [])]:
         if (other := taken.setdefault(os.path.realpath(path), content)) != content:
             raise InvalidInput(f"{path} cannot hold both {other} and {content}")
-        if os.path.isdir(path):
-            raise InvalidInput(f"cannot write {path}: it is a folder")
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise InvalidInput(f"cannot write {path}: it is not a regular file")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -131,11 +132,12 @@ def _load(sources: Sequence["Source"], pattern: str) -> tuple[dict["Source", lis
 
 def _emit(loaded: dict["Source", list["Case"]], folder: Path) -> None:
     from zeropoint.spec.corpus import json_line
-    from zeropoint.spec.writing import write_file
+    from zeropoint.tools.files import writing
 
     for source, cases in loaded.items():
         if cases:
-            write_file(folder / source.emitted, "".join(map(json_line, cases)).encode())
+            with writing(folder / source.emitted) as file:
+                file.writelines(json_line(case).encode() for case in cases)
 
 
 def _report(result: "Result") -> None:
