@@ -17,7 +17,10 @@ class Arithmetic:
 LITERT = Arithmetic("litert", Rounding.DOUBLE, Rounding.FLOAT64, Rounding.DOUBLE)
 """The reference kernels of LiteRT 2.4.1."""
 
-_ARITHMETICS = {arithmetic.name: arithmetic for arithmetic in [LITERT]}
+NNAPI = Arithmetic("nnapi", Rounding.DOUBLE, Rounding.DOUBLE, Rounding.DOUBLE)
+"""The CPU kernels of Android 13's Neural Networks API."""
+
+_ARITHMETICS = {arithmetic.name: arithmetic for arithmetic in [LITERT, NNAPI]}
 
 
 def find_arithmetic(name: str) -> Arithmetic:

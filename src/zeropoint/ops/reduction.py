@@ -1,13 +1,15 @@
 """Ops that combine all values along some axes."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
 from zeropoint.arithmetic import Element, Requantizer, Rescale, Rounding
-from zeropoint.errors import InvalidModel
+from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.ir import Op, Shape, Tensor, TensorType, define_op
 from zeropoint.ops.checks import (
+    FLOATS,
     INDICES,
     expect_dtype,
     expect_float_or_quantized,
@@ -66,23 +68,99 @@ class Mean(Reduction):
 
 
 @define_op
-class ArgMax(Op):
-    """The index of the first largest stored value along an axis. A NaN wins only if it comes first."""
+class Sum(Reduction):
+    """y = the sum of floats, in no set order, or of plain integers, which wraps."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        _expect_plain(x)
+        return x.with_shape(self.output_shape(x.shape))
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        return x.centered().sum(self.reduced_axes(x.data.ndim), keepdims=self.keep_dims).astype(x.data.dtype)
+
+
+@define_op
+class Product(Reduction):
+    """y = the product of floats, in no set order, or of plain integers, which wraps."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        _expect_plain(x)
+        return x.with_shape(self.output_shape(x.shape))
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        return x.centered().prod(self.reduced_axes(x.data.ndim), keepdims=self.keep_dims).astype(x.data.dtype)
+
+
+def _expect_plain(x: TensorType) -> None:
+    expect_dtype("input", x, FLOATS + INDICES)
+    if x.quantization:
+        raise UnsupportedModel("a quantized input is not supported")
+
+
+@define_op
+class ReduceExtreme(Reduction):
+    """Picks one stored value. A NaN is picked only if there is nothing else."""
+
+    pick: ClassVar[np.ufunc]
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_per_tensor("input", x)
+        if self.count(x.shape) == 0:
+            raise InvalidModel(f"shape {list(x.shape)} has no values to pick from along axes {list(self.axes)}")
+        return x.with_shape(self.output_shape(x.shape))
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        return self.pick.reduce(x.data, self.reduced_axes(x.data.ndim), keepdims=self.keep_dims)
+
+
+@define_op
+class ReduceMax(ReduceExtreme):
+    """y = the largest value. For booleans: whether any is true."""
+
+    pick: ClassVar[np.ufunc] = np.fmax
+
+
+@define_op
+class ReduceMin(ReduceExtreme):
+    """y = the smallest value. For booleans: whether all are true."""
+
+    pick: ClassVar[np.ufunc] = np.fmin
+
+
+@define_op
+class ArgExtreme(Op):
+    """The index of the first largest or smallest stored value along an axis. A NaN wins only if it comes first."""
 
     axis: int
     dtype: str = "int32"
+
+    largest: ClassVar[bool]
 
     def infer(self, x: TensorType) -> TensorType:
         expect_per_tensor("input", x)
         expect_dtype("output", Element(self.dtype), INDICES)
         axis = normalize_axis(self.axis, x.rank)
         if x.shape[axis] == 0:
-            raise InvalidModel(f"axis {axis} of shape {list(x.shape)} is empty, so it has no largest value")
+            raise InvalidModel(f"axis {axis} of shape {list(x.shape)} is empty, so it has no value to pick")
         return TensorType(Element(self.dtype), x.shape[:axis] + x.shape[axis + 1 :])
 
     def reference(self, x: Tensor) -> np.ndarray:
         values = np.moveaxis(x.data, self.axis, -1)
         if x.element.is_float:
-            first = np.arange(values.shape[-1]) == 0
-            values = np.where(np.isnan(values), np.where(first, np.inf, -np.inf), values)
-        return values.argmax(-1).astype(self.dtype)
+            first, best = np.arange(values.shape[-1]) == 0, np.inf if self.largest else -np.inf
+            values = np.where(np.isnan(values), np.where(first, best, -best), values)
+        return (values.argmax(-1) if self.largest else values.argmin(-1)).astype(self.dtype)
+
+
+@define_op
+class ArgMax(ArgExtreme):
+    """y = the index of the first largest value."""
+
+    largest: ClassVar[bool] = True
+
+
+@define_op
+class ArgMin(ArgExtreme):
+    """y = the index of the first smallest value."""
+
+    largest: ClassVar[bool] = False
