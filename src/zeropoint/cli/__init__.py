@@ -12,7 +12,9 @@ from typing import Annotated
 import typer
 
 from zeropoint.cli.bench import bench
+from zeropoint.cli.inspect import inspect
 from zeropoint.cli.output import printable
+from zeropoint.cli.run import run
 from zeropoint.cli.spec import spec
 from zeropoint.errors import Error
 
@@ -26,6 +28,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(run)
+app.command()(inspect)
 app.command()(bench)
 app.command()(spec)
 

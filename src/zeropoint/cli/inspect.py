@@ -1,0 +1,94 @@
+"""`zeropoint inspect`."""
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from zeropoint.cli import options
+from zeropoint.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from zeropoint.tools.describe import Description, OperatorDescription, TensorDescription
+
+
+def inspect(
+    model: options.Model,
+    backend: options.Backend = "native",
+    target: options.Target = "host",
+    threads: options.Threads = 1,
+    arithmetic: options.Arithmetic = None,
+    strict: options.Strict = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show a model's inputs, outputs, operators and costs, and all that is unsupported.
+
+    A model that cannot be loaded is described too, with exit status 0.
+    """
+    from zeropoint.runtime.options import Options
+    from zeropoint.tools.describe import describe
+
+    description = describe(model, Options(backend, target, threads, strict), arithmetic)
+    if as_json:
+        print_json(description)
+        return
+    others = f"; the first of {description.subgraphs} subgraphs" if description.subgraphs > 1 else ""
+    say(f"{description.model}: {description.file_bytes:,} bytes{others}")
+    say()
+    header = ["#", "operator", "output", "scale", "zero", "weights", "MACs"]
+    print_table([header, *map(_operator_row, description.operators)], "><<>><>")
+    say()
+    counts = [[count, name] for name, count in description.operator_counts.items()]
+    print_table([[len(description.operators), "operators"], *counts], "><")
+    say()
+    for role, tensors in (("input", description.inputs), ("output", description.outputs)):
+        for position, tensor in enumerate(tensors):
+            say(f"{role} {position} ({tensor.name!r}): {_details(tensor)}")
+    _print_verdict(description)
+
+
+def _type(tensor: "TensorDescription") -> str:
+    return f"{tensor.dtype}[{','.join(map(str, tensor.shape))}]"
+
+
+def _details(tensor: "TensorDescription") -> str:
+    parts = [_type(tensor)]
+    if tensor.scale is not None:
+        parts.append(f"scale {tensor.scale:.6g}, zero point {tensor.zero_point}")
+    elif tensor.quantization:
+        parts.append(f"{tensor.quantization} scales")
+    if free := [axis for axis, size in enumerate(tensor.signature) if size < 0]:
+        parts.append(f"any size on {'axes' if len(free) > 1 else 'axis'} {_runs(free)}")
+    return ", ".join(parts)
+
+
+def _operator_row(operator: "OperatorDescription") -> list[object]:
+    result = ["", "", ""]
+    if operator.outputs:
+        first, *others = operator.outputs
+        result[0] = _type(first) + (f" +{len(others)}" if others else "")
+        if first.scale is not None:
+            result[1:] = f"{first.scale:.3g}", str(first.zero_point)
+    weights = f"{operator.weights.dtype} {operator.weights.quantization or ''}" if operator.weights else ""
+    return [operator.index, operator.name, *result, weights, f"{operator.macs:,}" if operator.macs else ""]
+
+
+def _runs(numbers: Sequence[int]) -> str:
+    """Rising numbers as in "0-3, 7"."""
+    groups = itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    runs = [[number for _, number in group] for _, group in groups]
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def _print_verdict(description: "Description") -> None:
+    if description.macs is not None:
+        say(f"MACs: {description.macs:,}")
+    if description.reference_operators is not None:
+        say(f"arena: {description.arena_bytes:,} bytes")
+        say(f"operators on the reference executor: {_runs(description.reference_operators) or 'none'}")
+    say("unsupported, so the model cannot be loaded:" if description.unsupported else "unsupported: nothing")
+    for obstacle in description.unsupported:
+        numbers = f" (operator{'s' * (len(obstacle.operators) > 1)} {_runs(obstacle.operators)})"
+        place = obstacle.place + (numbers if obstacle.operators else "")
+        say("  " + ": ".join(filter(None, [place, "invalid" * obstacle.invalid, obstacle.cause])))
+        if obstacle.hint:
+            say(f"    hint: {obstacle.hint}")
