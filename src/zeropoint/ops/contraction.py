@@ -13,6 +13,7 @@ from zeropoint.ops.checks import (
     expect_dtype,
     expect_float_or_quantized,
     expect_positive,
+    expect_quantized,
     expect_rank,
     expect_shape,
 )
@@ -28,12 +29,18 @@ class Contraction(Op):
     """
 
     output: Element | None = None
-    """None stands for the input's element type."""
+    """None stands for the input's element type, and plain int32 for the sum itself, with the bias but unscaled."""
     activation: Activation = Activation.NONE
     rounding: Rounding = Rounding.DOUBLE
 
+    @property
+    def yields_sums(self) -> bool:
+        return self.output == Element(np.int32)
+
     def requantizer(self, x: Element, weights: Element) -> Requantizer:
         output = self.output or x
+        if self.yields_sums:
+            return Requantizer(Rescale.of(1, Rounding.FLOAT64), output, self.activation)
         assert weights.quantization is not None
         rescale = Rescale.of_product(x.scale, weights.quantization.scales, output.scale, self.rounding)
         return Requantizer(rescale, output, self.activation)
@@ -43,7 +50,9 @@ class Contraction(Op):
         return output.size * (weights.size // weights.shape[0])
 
     def _output_element(self, x: TensorType, weights: TensorType, bias: TensorType) -> Element:
-        output = expect_float_or_quantized(x, self.output)
+        if self.yields_sums:
+            expect_quantized("input", x)
+        output = Element(np.int32) if self.yields_sums else expect_float_or_quantized(x, self.output)
         expect_positive("dimensions of the weights", weights.shape)
         expect_shape("bias", bias, weights.shape[:1], because=f"the weights have {weights.shape[0]} outputs")
         if x.element.is_float:
