@@ -323,7 +323,7 @@ def axis_of(rng, rank):
     return between(rng, -rank, rank - 1)
 
 
-@generates("MEAN", [*LAYER_TYPES])
+@generates("MEAN", [*LAYER_TYPES, "int32", "int64"])
 def mean(rng, name, dtype):
     shape = pick(rng, any_shape(rng), (between(rng, 1, 2), *between(rng, 1, 9, 2), channel_count(rng)))
     axes = [axis_of(rng, len(shape)) for _ in range(between(rng, 0, 3))]

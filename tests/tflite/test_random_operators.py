@@ -12,7 +12,7 @@ import pytest
 from support.compare import assert_identical
 from support.litert import run_litert
 from support.random_operators import GENERATORS
-from support.tflite_writer import Model
+from support.tflite_writer import Model, Operator, Tensor, constant, variable
 
 import zeropoint
 from zeropoint.frontends.tflite.context import RULES
@@ -49,6 +49,25 @@ def test_equals_litert(name, dtype, backend):
                 np.testing.assert_allclose(got, wanted, FLOAT_TOLERANCE, FLOAT_TOLERANCE, err_msg=what, strict=True)
             else:
                 assert_identical(got, wanted, what)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("name", LAYERS)
+def test_each_step_of_a_layer_is_where_litert_has_it(name, dtype, backend, rng):
+    """Sums near 2^29 that climb by 1 across a rounding step show an error in the multiplier's 29th bit."""
+    limits, channels = np.iinfo(dtype), 19
+    x_scale, w_scale, y_scale = (rng.uniform(0.8, 1, 3) * [0.1, 0.1, 0.01 * 2**22]).astype(np.float32).tolist()
+    x = variable(np.arange(limits.min, limits.max + 1).reshape(1, 16, 16, 1), dtype, x_scale, limits.min + 128)
+    shape = {"FULLY_CONNECTED": (channels, 1), "DEPTHWISE_CONV_2D": (1, 1, 1, channels)}.get(name, (channels, 1, 1, 1))
+    weights, y = constant(np.ones(shape), dtype, w_scale), Tensor(dtype, (), y_scale, x.zero_point)
+    ties = rng.integers(-120, 120, channels) + 0.5
+    bias = constant(ties * y_scale / (x_scale * w_scale), "int32", x_scale * w_scale)
+    inputs = [constant([1, 16, 16, channels]), weights, x, bias] if name == "TRANSPOSE_CONV" else [x, weights, bias]
+    model = Model(Operator(name, inputs, [y], {} if name == "FULLY_CONNECTED" else {"stride_h": 1, "stride_w": 1}))
+
+    (expected,) = run_litert(model)
+    assert (np.ptp(expected.reshape(-1, channels), axis=0) == 1).all(), "each channel should cross its step"
+    assert_identical(zeropoint.load(bytes(model), **backend).run(*model.feeds)[0], expected)
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,10 @@ def _mean(c: Context) -> Value:
         fill = ops.Pad(((0, math.prod(shape)),), math.nan if x.element.is_float else 0)
         filled = c.builder.apply(fill, c.builder.constant(np.zeros(0, x.type.dtype)))
         return c.builder.apply(ops.Reshape(shape), filled)
+    if x.type.dtype.name in INDICES:  # A 64-bit sum, and a quotient that drops its fraction.
+        total = c.builder.apply(ops.Sum(axes, op.keep_dims), c.builder.apply(ops.Cast(Element(np.int64)), x))
+        quotient = c.builder.apply(ops.Divide(), total, c.builder.constant(np.int64(op.count(x.shape))))
+        return c.builder.apply(ops.Cast(x.element), quotient)
     return c.builder.apply(op, x)
 
 
