@@ -46,7 +46,7 @@ def bench(
     """
     from zeropoint.api import compile
     from zeropoint.frontends.files import read
-    from zeropoint.tools.bench import OURS, benchmark, geometric_means, random_inputs
+    from zeropoint.tools.bench import OURS, benchmark, geometric_means, random_inputs, target_name
     from zeropoint.tools.inputs import read_one_case
     from zeropoint.tools.peers import find_peer
     from zeropoint.tools.timing import cpu_name
@@ -55,7 +55,7 @@ def bench(
         raise InvalidInput(f"--seconds must be a positive number, not {seconds}")
     peers = [find_peer(name) for name in dict.fromkeys(against.replace(",", " ").split())]
     graphs = [read(model, arithmetic) for model in models]  # A bad file is refused before any time is spent.
-    results = []
+    results: list[Benchmark] = []
     for model, graph in zip(models, graphs, strict=True):
         if sys.stderr.isatty():
             print(printable(f"measuring {model.name} ({len(results) + 1} of {len(models)})"), file=sys.stderr)
@@ -65,12 +65,13 @@ def bench(
 
     versions = {peer.name: peer.version for peer in peers}
     means = geometric_means(results)
+    code = target_name(target) if backend == "native" else None
     if as_json:
-        setup = {"cpu": cpu_name(), "backend": backend, "target": target, "threads": threads, "peers": versions}
+        setup = {"cpu": cpu_name(), "backend": backend, "target": code, "threads": threads, "peers": versions}
         print_json({**setup, "models": results, "geometric_means": means})
     else:
         say(f"CPU: {cpu_name()}")
-        engines = [f"{OURS} ({target if backend == 'native' else backend})", *map(" ".join, versions.items())]
+        engines = [f"{OURS} ({code or backend})", *map(" ".join, versions.items())]
         say(f"{', '.join(engines)}; {threads} thread{'s' * (threads > 1)}")
         _print_times(results, [OURS, *versions])
         if means:

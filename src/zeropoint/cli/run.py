@@ -106,24 +106,25 @@ def _print_summary(index: int, summary: "Summary") -> None:
     say(f"output {index} ({summary.name!r}): {summary.dtype}{list(summary.shape)}")
     if summary.minimum is None or summary.maximum is None:
         return
-    if not (summary.top and 0 <= summary.minimum <= summary.maximum <= 1):  # Probabilities need no range.
+    probabilities = summary.top and 0 <= summary.minimum <= summary.maximum <= 1
+    if not probabilities:
         say(f"  from {summary.minimum:.6g} to {summary.maximum:.6g}, mean {summary.mean:.6g}")
     if 0 < len(summary.top) <= _MOST_PRINTED_ROWS:
         for row, ranked in enumerate(summary.top):
             if len(summary.top) > 1:
                 say(f"  row {row}")
-            _print_ranked(ranked, "score", ".4f")
+            _print_ranked(ranked, ["score", "class"] if probabilities else ["largest", "index"], ".4f")
     elif summary.values is not None and summary.values.size <= _MOST_PRINTED_VALUES and not _is_labelled(summary):
         for line in str(summary.values.squeeze()).splitlines():
             say(f"  {line}")
     elif summary.most_frequent:
-        _print_ranked(summary.most_frequent, "share", ".1%")
+        _print_ranked(summary.most_frequent, ["share", "class"], ".1%")
 
 
 def _is_labelled(summary: "Summary") -> bool:
     return any(entry.label is not None for entry in summary.most_frequent)
 
 
-def _print_ranked(ranked: list["Ranked"], title: str, style: str) -> None:
+def _print_ranked(ranked: list["Ranked"], titles: list[str], style: str) -> None:
     rows = [[format(entry.score, style), entry.index, entry.label or ""] for entry in ranked]
-    print_table([[title, "class", ""], *rows], ">><", indent=2)
+    print_table([[*titles, ""], *rows], ">><", indent=2)

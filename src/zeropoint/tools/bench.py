@@ -45,6 +45,13 @@ class Benchmark:
     """Each peer's median time over zeropoint's, and the least of those under FASTEST."""
 
 
+def target_name(target: str) -> str:
+    """The target's own name, in place of "host"."""
+    from zeropoint.codegen.targets import find_target  # The reference back end works without llvmlite.
+
+    return find_target(target).name if target == "host" else target
+
+
 def random_inputs(inputs: Sequence[TensorInfo], seed: int = 0) -> list[np.ndarray]:
     """Uniform values: a byte or a quantized type over its range, floats from 0 to 1, and anything else 0 or 1.
 

@@ -1,0 +1,41 @@
+from support.commands import DIGITS
+from support.tflite_writer import Model, Operator, Tensor, variable
+
+import zeropoint
+
+
+def test_a_model_that_loads(cli, backend, backend_flags):
+    report = cli("inspect", DIGITS, "--json", *backend_flags).json
+    (x,) = report["inputs"]
+    assert (x["name"], x["dtype"], x["shape"], x["zero_point"]) == ("picture", "int8", [1, 24, 24, 1], 127)
+    assert report["operator_counts"] == {"CONV_2D": 3, "MAX_POOL_2D": 3, "FULLY_CONNECTED": 2, "SOFTMAX": 1}
+    macs = [24 * 24 * 16 * 9, 0, 12 * 12 * 32 * 9 * 16, 0, 6 * 6 * 64 * 9 * 32, 0, 576 * 64, 64 * 10, 0]
+    assert ([operator["macs"] for operator in report["operators"]], report["macs"]) == (macs, sum(macs))
+    assert report["operators"][0]["weights"]["quantization"] == "per-channel"
+    assert report["arena_bytes"] == zeropoint.load(DIGITS, **backend).arena_bytes
+    assert report["reference_operators"] == ([] if backend.get("strict") else list(range(9)))
+    assert report["unsupported"] == []
+
+
+def test_the_text_fits_a_terminal(cli):
+    lines = cli("inspect", DIGITS, "--backend=reference").out.splitlines()
+    assert {"MACs: 1,447,552", "operators on the reference executor: 0-8", "unsupported: nothing"} <= set(lines)
+    assert max(map(len, lines)) <= 80
+
+
+def test_everything_unsupported_is_in_one_list(cli, saved):
+    chain = [variable([0], "float32"), *(Tensor("float32", (1,)) for _ in range(5))]
+    names = ["Mine", "Mine", "SQRT", "Mine", "Yours"]
+    model = saved(Model(*(Operator(name, [chain[i]], [chain[i + 1]]) for i, name in enumerate(names))))
+    report = cli("inspect", model, "--json").json
+    found = [(part["place"], part["operators"]) for part in report["unsupported"]]
+    assert found == [("custom op 'Mine'", [0, 1, 3]), ("custom op 'Yours'", [4])]
+    assert (len(report["operators"]), report["macs"], report["arena_bytes"]) == (5, None, None)
+    assert "custom op 'Mine' (operators 0-1, 3): " in cli("inspect", model).out
+
+
+def test_an_invalid_operator_is_described(cli, saved):
+    model = saved(Model(Operator("ADD", [variable([0], "float32")], [Tensor("float32")])))
+    outcome = cli("inspect", model)
+    assert outcome.status == 0
+    assert "ADD (operator 0): invalid: it has 1 inputs, but takes 2" in outcome.out
