@@ -140,11 +140,11 @@ def test_a_failed_save_keeps_the_old_file(run, monkeypatch):
 
 def test_names_and_labels_stay_text(run, saved):
     np.save("x.npy", np.float32([[0.25, 0.75]]))
-    Path("labels.txt").write_text("[/bold]\n\x1b[2J:cat:\n")
+    Path("labels.txt").write_bytes("[/bold]\u00a0a\n\x1b[2J:cat:\n".encode())
     model = saved(copying((1, 2), "float32", name="../\x1b[red]"))
     out = run(model, "x.npy", "--labels=labels.txt", "-o", "out.npz").out
     assert "\x1b" not in out
-    assert all(text in out for text in ["[/bold]", "\\x1b[2J:cat:", "../\\x1b[red]"])
+    assert all(text in out for text in ["[/bold]\u00a0a", "\\x1b[2J:cat:", "../\\x1b[red]"])
     assert np.load("out.npz").files == ["out0"]
 
 

@@ -9,10 +9,14 @@ from typing import Any
 FORMAT_VERSION = 1
 """Of every JSON report. It rises when a field goes away or changes its meaning, not when one is added."""
 
+_TYPOGRAPHIC = "\u00a0\u202f\u3000\u200c\u200d"  # Spaces and joiners of ordinary text, which `isprintable` rejects.
+
 
 def printable(text: object) -> str:
     """The text with its control characters spelled out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    return "".join(
+        c if c.isprintable() or c in _TYPOGRAPHIC else c.encode("unicode_escape").decode() for c in str(text)
+    )
 
 
 def say(line: str = "") -> None:

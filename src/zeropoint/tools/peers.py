@@ -60,11 +60,15 @@ def _openvino(openvino: Any, model: Path, inputs: Sequence[np.ndarray], threads:
     settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
     request = core.compile_model(network, "CPU", settings).create_infer_request()
     feeds = [(request.get_input_tensor(index).data, x) for index, x in enumerate(inputs)]
+    # An output whose shape depends on the data may move between calls, and any other stays where it is.
+    static = all(output.get_partial_shape().is_static for output in network.outputs)
+    outputs = [tensor.data for tensor in request.output_tensors] if static else []
 
     def call() -> list[np.ndarray]:
         for view, x in feeds:
             view[...] = x
-        return list(request.infer().values())
+        results = request.infer(share_outputs=True)
+        return [y.copy() for y in outputs or results.values()]
 
     return call
 
