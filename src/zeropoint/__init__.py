@@ -40,7 +40,7 @@ _HOMES = {
     "ir": ("Builder", "Graph"),
     "runtime.session": ("Session", "TensorInfo"),
 }
-_SUBMODULES = ("nnapi", "ops")
+_SUBMODULES = ("ngraph", "nnapi", "ops")
 
 
 def __getattr__(name: str) -> Any:

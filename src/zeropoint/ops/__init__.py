@@ -9,6 +9,7 @@ from zeropoint.ops.pooling import AveragePool2D, MaxPool2D
 from zeropoint.ops.powers import DivideBySqrt, Power
 from zeropoint.ops.reduction import ArgMax, ArgMin, Mean, Product, ReduceMax, ReduceMin, Sum
 from zeropoint.ops.resize import ResizeBilinear, ResizeNearest
+from zeropoint.ops.scaling import DequantizeBy, QuantizeBy, RoundMode
 from zeropoint.ops.selection import Compare, Maximum, Minimum, PRelu, Relation, Select
 from zeropoint.ops.softmax import Softmax
 from zeropoint.ops.unary import Abs, Clamp, Elu, Exp, Floor, HardSwish, Log, Logistic, Rsqrt, Sin, Sqrt, Tanh
@@ -27,6 +28,7 @@ __all__ = [
     "Concatenate",
     "Conv2D",
     "Dequantize",
+    "DequantizeBy",
     "Divide",
     "DivideBySqrt",
     "Elu",
@@ -49,6 +51,7 @@ __all__ = [
     "Power",
     "Product",
     "Quantize",
+    "QuantizeBy",
     "ReduceMax",
     "ReduceMin",
     "Reinterpret",
@@ -58,6 +61,7 @@ __all__ = [
     "Reshape",
     "ResizeBilinear",
     "ResizeNearest",
+    "RoundMode",
     "Rsqrt",
     "Select",
     "Sin",

@@ -1,0 +1,132 @@
+"""From nGraph's windows, over any number of axes with the channels first, to the IR's 2-D windows over NHWC."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+from zeropoint import ops
+from zeropoint.errors import InvalidModel
+from zeropoint.frontends.ngraph.arguments import integers
+from zeropoint.ir import Builder, Shape, Value
+from zeropoint.ops.checks import expect_positive
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How a window moves along one spatial axis. Negative padding crops."""
+
+    stride: int = 1
+    below: int = 0
+    above: int = 0
+    dilation: int = 1
+    data_dilation: int = 1
+
+    def cells(self, size: int) -> int:
+        """The size after data dilation and padding."""
+        return self.below + (size - 1) * self.data_dilation + 1 + self.above
+
+    def outputs(self, size: int, taps: int) -> int:
+        return (self.cells(size) - (taps - 1) * self.dilation - 1) // self.stride + 1
+
+
+@dataclass(frozen=True)
+class Movement:
+    axes: tuple[Axis, ...]
+
+    @classmethod
+    def of(cls, strides: Any, below: Any, above: Any, dilation: Any = None, data_dilation: Any = None) -> Self:
+        given = {"strides": strides, "padding below": below, "padding above": above}
+        if dilation is not None or data_dilation is not None:
+            given |= {"filter dilation": dilation, "data dilation": data_dilation}
+        lists = {role: integers(role, numbers) for role, numbers in given.items()}
+        for role, numbers in lists.items():
+            if len(numbers) != len(lists["strides"]):
+                raise InvalidModel(f"there are {len(lists['strides'])} strides, but the {role} is {list(numbers)}")
+            if not role.startswith("padding"):
+                expect_positive(role, numbers)
+        return cls(tuple(map(Axis, *lists.values())))
+
+    def output_size(self, data: Value, window: Shape) -> Shape:
+        """The spatial shape of the result. Refuses a window that does not fit."""
+        if data.type.rank < 3 or min(data.shape) < 1:
+            raise InvalidModel(f"the data must be [batch, channels, size...], none of them 0, not {list(data.shape)}")
+        space = data.shape[2:]
+        if not len(space) == len(window) == len(self.axes):
+            raise InvalidModel(
+                f"the data has {len(space)} spatial axes, the window {len(window)} and the strides {len(self.axes)}"
+            )
+        expect_positive("window shape", window)
+        size = tuple(map(Axis.outputs, self.axes, space, window))
+        if min(size) < 1:
+            spans = [(taps - 1) * axis.dilation + 1 for axis, taps in zip(self.axes, window, strict=True)]
+            cells = list(map(Axis.cells, self.axes, space))
+            raise InvalidModel(f"a window that spans {spans} does not fit the padded data, of size {cells}")
+        return size
+
+
+def reshape(builder: Builder, x: Value, *shape: int) -> Value:
+    return x if x.shape == shape else builder.apply(ops.Reshape(shape), x)
+
+
+def channels_last(builder: Builder, x: Value) -> Value:
+    return builder.apply(ops.Transpose((0, *range(2, x.type.rank), 1)), x)
+
+
+def channels_first(builder: Builder, x: Value) -> Value:
+    return builder.apply(ops.Transpose((0, x.type.rank - 1, *range(1, x.type.rank - 1))), x)
+
+
+def pad_axis(builder: Builder, x: Value, position: int, below: int, above: int, value: int | None = None) -> Value:
+    """Pad one axis, with the zero point unless a value is given. Cropping comes second, so it can take padding off."""
+    if max(below, above) > 0:
+        amounts = ((max(below, 0), max(above, 0)) if i == position else (0, 0) for i in range(x.type.rank))
+        x = builder.apply(ops.Pad(tuple(amounts), value), x)
+    return _slice_axis(builder, x, position, range(max(-below, 0), x.shape[position] + min(above, 0)))
+
+
+def _slice_axis(builder: Builder, x: Value, position: int, kept: range) -> Value:
+    if kept == range(x.shape[position]):
+        return x
+    return builder.apply(ops.Slice(tuple(kept if i == position else range(n) for i, n in enumerate(x.shape))), x)
+
+
+def _expand_axis(builder: Builder, x: Value, position: int, axis: Axis) -> Value:
+    """Write out the data dilation and the padding of one axis."""
+    before, size, after = x.shape[:position], x.shape[position], x.shape[position + 1 :]
+    gap = axis.data_dilation - 1
+    if gap:
+        x = pad_axis(builder, reshape(builder, x, math.prod(before) * size, 1, math.prod(after)), 1, 0, gap)
+        x = reshape(builder, x, *before, size * axis.data_dilation, *after)
+    return pad_axis(builder, x, position, axis.below, axis.above - gap)  # The last cell has a gap behind it too.
+
+
+def as_planar(builder: Builder, x: Value, filters: Value, movement: Movement) -> tuple[Value, Value, dict[str, Any]]:
+    """The NHWC input, the OHWI filters and the attributes of a `Conv2D` with the same sums, in the same order.
+
+    Both come with their channels last. Beyond two spatial axes, the first is unrolled: its outputs join the batch,
+    and its taps join the channels, each beside its own channel so that groups stay together.
+    """
+    axes = list(movement.axes)
+    for position, axis in enumerate(movement.axes):
+        if position < len(axes) - 2 or axis.data_dilation > 1 or min(axis.below, axis.above) < 0:
+            x = _expand_axis(builder, x, position + 1, axis)
+            axes[position] = Axis(axis.stride, dilation=axis.dilation)
+    while len(axes) > 2:
+        axis = axes.pop(0)
+        (batch, size, *space, channels), (outputs, taps, *window, depth) = x.shape, filters.shape
+        steps = axis.outputs(size, taps)
+        rows = reshape(builder, x, batch, size, math.prod(space) * channels, 1)
+        starts = range(0, taps * axis.dilation, axis.dilation)
+        seen = [_slice_axis(builder, rows, 1, range(start, size, axis.stride)[:steps]) for start in starts]
+        x = reshape(builder, builder.apply(ops.Concatenate(3), *seen), batch * steps, *space, channels * taps)
+        filters = channels_last(builder, reshape(builder, filters, outputs, taps, math.prod(window) * depth))
+        filters = reshape(builder, filters, outputs, *window, depth * taps)
+    if len(axes) == 1:
+        axes.insert(0, Axis())
+        x, filters = (reshape(builder, y, y.shape[0], 1, *y.shape[1:]) for y in (x, filters))
+    attributes = {
+        "stride": tuple(axis.stride for axis in axes),
+        "dilation": tuple(axis.dilation for axis in axes),
+        "padding": tuple((axis.below, axis.above) for axis in axes),
+    }
+    return x, filters, attributes
