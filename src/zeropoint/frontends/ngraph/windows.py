@@ -34,10 +34,9 @@ class Movement:
     axes: tuple[Axis, ...]
 
     @classmethod
-    def of(cls, strides: Any, below: Any, above: Any, dilation: Any = None, data_dilation: Any = None) -> Self:
+    def of(cls, strides: Any, below: Any, above: Any, *dilations: Any) -> Self:
         given = {"strides": strides, "padding below": below, "padding above": above}
-        if dilation is not None or data_dilation is not None:
-            given |= {"filter dilation": dilation, "data dilation": data_dilation}
+        given |= zip(("filter dilation", "data dilation"), dilations, strict=False)
         lists = {role: integers(role, numbers) for role, numbers in given.items()}
         for role, numbers in lists.items():
             if len(numbers) != len(lists["strides"]):
