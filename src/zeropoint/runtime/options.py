@@ -1,29 +1,15 @@
 """The choices that turn a graph into something that runs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from zeropoint.errors import InvalidInput, located
-from zeropoint.ir import Graph, Node
+from zeropoint.ir import Graph
+from zeropoint.runtime.executor import Executor
 from zeropoint.runtime.reference import ReferenceExecutor
 
 BACKENDS = ("native", "reference")
-
-
-class Executor(Protocol):
-    """Runs one static graph. Inputs are C-contiguous, and of exactly the graph's types."""
-
-    @property
-    def arena_bytes(self) -> int: ...
-
-    @property
-    def reference_nodes(self) -> Sequence[Node]:
-        """The nodes that run in NumPy."""
-
-    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]: ...
 
 
 @dataclass(frozen=True)

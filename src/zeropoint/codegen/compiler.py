@@ -1,0 +1,89 @@
+"""The whole way from a graph to a program."""
+
+import itertools
+from collections.abc import Sequence
+
+from zeropoint.codegen import llvm
+from zeropoint.codegen.entry import call_table, entry_function
+from zeropoint.codegen.kernels import recode
+from zeropoint.codegen.lowering import Lowering, family_of, is_empty
+from zeropoint.codegen.memory import Constants, plan_arena
+from zeropoint.codegen.program import ARENA, CONSTANTS, ENTRY, FIRST_INPUT, Program, StepInfo
+from zeropoint.codegen.schedule import Address, Call, Stage, schedule
+from zeropoint.codegen.steps import Slot, Step
+from zeropoint.codegen.targets import Target
+from zeropoint.ir import Graph, Node
+
+
+def has_kernel(node: Node) -> bool:
+    """Whether a node of an optimized graph can be compiled."""
+    return is_empty(node) or family_of(node) is not None
+
+
+def compile_graph(graph: Graph, target: Target, threads: int = 1) -> Program:
+    """Compile an optimized graph, all of whose nodes have kernels, for up to `threads` threads."""
+    lowering = Lowering(graph, target, recode)
+    outputs = lowering.run()
+    steps = lowering.steps
+    stages = schedule(steps, {placed.slot for placed in outputs}, threads)
+    calls = [call for stage in stages for task in stage for call in task]
+
+    external = {placed.slot: base for base, placed in enumerate([*lowering.inputs, *outputs], FIRST_INPUT)}
+    offsets, arena_bytes = plan_arena(_lifetimes(stages, external))
+    constants = Constants()
+
+    def locate(address: Address) -> tuple[int, int]:
+        slot, offset = address
+        if slot in external:
+            return external[slot], offset
+        if slot.data is not None and slot not in offsets:
+            offsets[slot] = constants.add(slot.data)
+        return ARENA if slot.data is None else CONSTANTS, offsets[slot] + offset
+
+    # Weights are data, so layers of one shape often have the same text, and share one function.
+    numbers: dict[str, int] = {}
+    kernel_of = {step: numbers.setdefault(step.kernel.text("kernel"), len(numbers)) for step in steps}
+    distinct = {number: step.kernel for step, number in kernel_of.items()}
+    names = [f"kernel{number}" for number in distinct]
+
+    table = call_table(calls, lambda call: kernel_of[call.step], locate)
+    entry = entry_function(names, table, constants.add(table), FIRST_INPUT + len(external))
+    definitions = [kernel.text(name, "internal") for name, kernel in zip(names, distinct.values(), strict=True)]
+    declarations = {name: text for f in [entry, *distinct.values()] for name, text in f.declarations.items()}
+    text = llvm.module_text([entry.text(ENTRY), *definitions], declarations.values(), target.tune)
+
+    position = {step: index for index, step in enumerate(steps)}
+    return Program(
+        code=llvm.compile_object(text, target.features),
+        constants=constants.tobytes(),
+        arena_bytes=arena_bytes,
+        stages=_boundaries(stages),
+        steps=tuple(map(_describe, steps)),
+        call_steps=tuple(position[call.step] for call in calls),
+    )
+
+
+def _lifetimes(stages: Sequence[Stage], external: dict[Slot, int]) -> dict[Slot, tuple[int, int]]:
+    lifetimes: dict[Slot, tuple[int, int]] = {}
+    for number, stage in enumerate(stages):
+        calls: itertools.chain[Call] = itertools.chain(*stage)
+        for slot in dict.fromkeys(slot for call in calls for slot, _ in call.addresses):
+            if slot.data is None and slot not in external:
+                lifetimes[slot] = lifetimes.get(slot, (number,))[0], number
+    return lifetimes
+
+
+def _boundaries(stages: Sequence[Stage]) -> tuple[tuple[int, ...], ...]:
+    """Number the calls, and join neighbouring stages that have only one task."""
+    joined: list[tuple[int, ...]] = []
+    for stage in stages:
+        bounds = tuple(itertools.accumulate(map(len, stage), initial=joined[-1][-1] if joined else 0))
+        if len(stage) == 1 and joined and len(joined[-1]) == 2:
+            bounds = joined.pop()[0], bounds[1]
+        joined.append(bounds)
+    return tuple(joined)
+
+
+def _describe(step: Step) -> StepInfo:
+    moved = sum(operand.placed.slot.nbytes for operand in step.operands)
+    return StepInfo(step.kernel.description, step.origins, step.macs, moved, step.fault)

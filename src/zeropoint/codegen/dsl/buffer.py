@@ -1,0 +1,96 @@
+"""Typed memory that knows its extent, so that a stray access fails while the code is emitted."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from zeropoint.codegen.dsl.function import Function
+from zeropoint.codegen.dsl.index import Index
+from zeropoint.codegen.dsl.types import POINTER, Type
+from zeropoint.codegen.dsl.values import Val
+
+Position = Index | int
+
+
+def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An array. Trailing indices may be left out, and a vector may run on into the next row."""
+
+    pointer: Val
+    element: Type
+    strides: tuple[int, ...]
+    """In elements."""
+    reach: tuple[int, int]
+    """The offsets from the pointer that are certain to exist: the first, and the one after the last."""
+
+    @staticmethod
+    def of(pointer: Val, element: Type, shape: Sequence[int]) -> "Buffer":
+        return Buffer(pointer, element, row_major_strides(shape), (0, math.prod(shape)))
+
+    @staticmethod
+    def on_stack(function: Function, element: Type, shape: Sequence[int]) -> "Buffer":
+        return Buffer.of(function.allocate(math.prod(shape) * element.itemsize), element, shape)
+
+    def reshape(self, *shape: int) -> "Buffer":
+        return self.with_strides(*row_major_strides(shape))
+
+    def with_strides(self, *strides: int) -> "Buffer":
+        return replace(self, strides=strides)
+
+    def _offset(self, indices: Sequence[Position]) -> Index:
+        assert len(indices) <= len(self.strides)
+        return sum((Index.of(index) * stride for index, stride in zip(indices, self.strides, strict=False)), Index())
+
+    def _advance(self, offset: Index) -> Val:
+        function, pointer = self.pointer.function, self.pointer
+        # The constant comes last, so that it becomes the displacement of an access.
+        for part in (offset - offset.constant, Index(offset.constant)):
+            if part.terms or part.constant:
+                distance = function.value(part * self.element.itemsize)
+                pointer = function.assign_once(POINTER, f"getelementptr i8, {pointer}, {distance}")
+        return pointer
+
+    def address(self, *indices: Position, count: int = 1) -> Val:
+        """Where `count` elements start."""
+        offset = self._offset(indices)
+        assert self.reach[0] <= offset.low and offset.high + count <= self.reach[1], (
+            f"elements {offset.low} to {offset.high + count} are outside {self.reach}"
+        )
+        return self._advance(offset)
+
+    def at(self, *indices: Position) -> "Buffer":
+        """The same array, with its origin moved to this position. It keeps all its axes."""
+        offset = self._offset(indices)
+        reach = self.reach[0] - offset.low, self.reach[1] - offset.high
+        return replace(self, pointer=self._advance(offset), reach=reach)
+
+    def select(self, condition: Val, otherwise: "Buffer") -> "Buffer":
+        """This buffer if the condition holds, and else the other."""
+        assert (self.element, self.strides) == (otherwise.element, otherwise.strides)
+        reach = max(self.reach[0], otherwise.reach[0]), min(self.reach[1], otherwise.reach[1])
+        return replace(self, pointer=condition.select(self.pointer, otherwise.pointer), reach=reach)
+
+    def load(self, *indices: Position, lanes: int = 1, count: int | None = None) -> Val:
+        """A vector of consecutive elements. With `count`, only that many are read, and the rest are zero."""
+        type_ = self.element.times(lanes if count is None else count)
+        address = self.address(*indices, count=type_.lanes)
+        return self.pointer.function.assign(type_, f"load {type_.llvm}, {address}, align 1").resize(lanes)
+
+    def load_word(self, *indices: Position, word: Type) -> Val:
+        """Consecutive elements as one wider scalar, which can be broadcast straight from memory."""
+        address = self.address(*indices, count=word.bits // self.element.bits)
+        return self.pointer.function.assign(word, f"load {word.llvm}, {address}, align 1")
+
+    def load_index(self, *indices: Position, low: int = 0, high: int) -> Index:
+        """An entry of a table of positions that all lie in low..high."""
+        return Index.between(self.load(*indices).to(Type("i", 64)), low, high)
+
+    def store(self, *indices: Position, value: Val, count: int | None = None) -> None:
+        """Write the lanes of a value, or only the first `count`."""
+        assert value.type.times(1) == self.element, f"{value.type} is stored as {self.element}"
+        value = value if count is None else value.part(0, count)
+        self.pointer.function.emit(f"store {value}, {self.address(*indices, count=value.lanes)}, align 1")

@@ -1,0 +1,277 @@
+"""One LLVM function under construction. Loops and branches are `with` blocks; nobody else sees a phi."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from zeropoint.codegen.dsl.index import Index
+from zeropoint.codegen.dsl.types import BOOL, I32, I64, POINTER, Type
+from zeropoint.codegen.dsl.values import Val
+
+
+class Span(NamedTuple):
+    """A non-empty run-time range within 0..limit."""
+
+    begin: Val
+    end: Val
+    limit: int
+
+
+class Variable:
+    """A value that loops and branches may change."""
+
+    def __init__(self, function: "Function") -> None:
+        self._function = function
+
+    @property
+    def value(self) -> Val:
+        return self._function.read_variable(self)
+
+    @value.setter
+    def value(self, value: Val) -> None:
+        self._function.write_variable(self, value)
+
+
+@dataclass
+class _Scope:
+    is_loop: bool = False
+    declared: set[Variable] = field(default_factory=set)
+    values: dict[Variable, Val] = field(default_factory=dict)
+    phis: dict[Variable, tuple[Val, Val]] = field(default_factory=dict)
+    """For each variable that a loop touches: its phi, and its value before the loop."""
+    computed: dict[str, Val] = field(default_factory=dict)
+
+
+class Function:
+    """Takes the given parameters and returns an int32 status, which is 0 unless `leave` says otherwise."""
+
+    def __init__(self, parameters: Sequence[Type]) -> None:
+        self.parameters = [Val(self, type_, f"%a{i}") for i, type_ in enumerate(parameters)]
+        self.declarations: dict[str, str] = {}
+        self._prologue: list[str] = []
+        self._lines: list[str] = []
+        self._scopes = [_Scope()]
+        self._block = "entry"
+        self._names = 0
+
+    def text(self, name: str, linkage: str = "") -> str:
+        """The definition. It refers to the attribute group #0, which the module provides."""
+        head = f"define {linkage} i32 @{name}({', '.join(map(str, self.parameters))}) #0 {{"
+        return "\n".join([head, "entry:", *self._prologue, *self._lines, "ret i32 0", "}"])
+
+    def _fresh(self, prefix: str) -> str:
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+    def emit(self, instruction: str) -> None:
+        self._lines.append(instruction)
+
+    def assign(self, type_: Type, instruction: str) -> Val:
+        result = Val(self, type_, self._fresh("%v"))
+        self._lines.append(f"{result.name} = {instruction}")
+        return result
+
+    def assign_once(self, type_: Type, instruction: str) -> Val:
+        """Like `assign`, but reuse the result if this pure instruction has already run."""
+        for scope in self._scopes:
+            if instruction in scope.computed:
+                return scope.computed[instruction]
+        result = self._scopes[-1].computed[instruction] = self.assign(type_, instruction)
+        return result
+
+    def literal(self, type_: Type, number: float | Iterable[float]) -> Val:
+        """A constant: one number for all lanes, or one for each."""
+        element = type_.times(1)
+        if isinstance(number, Iterable):
+            items = [element.literal(item) for item in number]
+            assert len(items) == type_.lanes
+            text = items[0] if len(items) == 1 else f"<{', '.join(f'{element.llvm} {item}' for item in items)}>"
+        else:
+            text = element.literal(number) if type_.lanes == 1 else f"splat ({element.llvm} {element.literal(number)})"
+        return Val(self, type_, text)
+
+    def call(self, result: Type | None, callee: str | Val, *arguments: Val, declare: bool = True) -> Any:
+        """Call a function by name or through a pointer. Returns a `Val`, unless `result` is None."""
+        returned = result.llvm if result else "void"
+        if isinstance(callee, str) and declare:
+            self.declarations[callee] = f"declare {returned} @{callee}({', '.join(a.type.llvm for a in arguments)})"
+        name = f"@{callee}" if isinstance(callee, str) else callee.name
+        instruction = f"call {returned} {name}({', '.join(map(str, arguments))})"
+        return self.assign(result, instruction) if result else self.emit(instruction)
+
+    def assign_first(self, type_: Type, instruction: str) -> Val:
+        """Like `assign`, but at the very start of the function, so that the result can be used anywhere."""
+        result = Val(self, type_, self._fresh("%v"))
+        self._prologue.append(f"{result.name} = {instruction}")
+        return result
+
+    def allocate(self, nbytes: int) -> Val:
+        """Memory on the stack, aligned for any vector."""
+        return self.assign_first(POINTER, f"alloca [{nbytes} x i8], align 64")
+
+    def value(self, position: Index | int) -> Val:
+        """An index as an int64."""
+        index = Index.of(position)
+        total = None
+        for unknown, factor in index.terms.items():
+            term = unknown.value if factor == 1 else self.assign_once(I64, f"mul {unknown.value}, {factor}")
+            total = term if total is None else self.assign_once(I64, f"add {total}, {term.name}")
+        if total is None:
+            return self.literal(I64, index.constant)
+        return self.assign_once(I64, f"add {total}, {index.constant}") if index.constant else total.view(I64)
+
+    def clamp(self, index: Index, low: int, high: int) -> Index:
+        if index.low >= low and index.high <= high:
+            return index
+        if index.high <= low or index.low >= high or low == high:
+            return Index(min(max(index.low, low), high))
+        value = self.value(index)
+        value = value.max(low) if index.low < low else value
+        value = value.min(high) if index.high > high else value
+        return Index.between(value, max(index.low, low), min(index.high, high))
+
+    def unravel(self, index: Index, shape: Sequence[int]) -> list[Index]:
+        """The coordinates of a row-major position."""
+        coordinates: list[Index] = []
+        for size in reversed(shape[1:]):
+            if size == 1 or index.high < size:
+                coordinates.append(Index() if size == 1 else index)
+                index = index if size == 1 else Index()
+                continue
+            value = self.value(index)
+            quotient = self.assign(I64, f"udiv {value}, {size}")
+            coordinates.append(Index.between(value - quotient * size, 0, size - 1))
+            index = Index.between(quotient, 0, index.high // size)
+        return [index, *reversed(coordinates)] if shape else []
+
+    def variable(self, initial: Val) -> Variable:
+        variable = Variable(self)
+        self._scopes[-1].declared.add(variable)
+        self._scopes[-1].values[variable] = initial
+        return variable
+
+    def read_variable(self, variable: Variable, depth: int | None = None) -> Val:
+        depth = len(self._scopes) - 1 if depth is None else depth
+        assert depth >= 0, "the variable's block has ended"
+        scope = self._scopes[depth]
+        if variable in scope.values:
+            return scope.values[variable]
+        outer = self.read_variable(variable, depth - 1)
+        if not scope.is_loop:
+            return outer
+        phi = scope.values[variable] = Val(self, outer.type, self._fresh("%v"))
+        scope.phis[variable] = phi, outer
+        return phi
+
+    def write_variable(self, variable: Variable, value: Val) -> None:
+        assert value.type == self.read_variable(variable).type
+        self._scopes[-1].values[variable] = value
+
+    def _start(self, block: str) -> None:
+        self._lines.append(f"{block}:")
+        self._block = block
+
+    def _changes(self) -> dict[Variable, Val]:
+        """End the innermost scope, and return what it did to outer variables."""
+        scope = self._scopes.pop()
+        return {variable: value for variable, value in scope.values.items() if variable not in scope.declared}
+
+    @contextmanager
+    def repeat(self) -> Iterator[Variable]:
+        """Run the block, and again for as long as it sets the variable to true."""
+        before, head, after = self._block, self._fresh("loop"), self._fresh("after")
+        self.emit(f"br label %{head}")
+        self._start(head)
+        phis_at, scope = len(self._lines), _Scope(is_loop=True)
+        self._scopes.append(scope)
+        again = self.variable(self.literal(BOOL, 1))
+        yield again
+        self.emit(f"br {again.value}, label %{head}, label %{after}")
+        self._lines[phis_at:phis_at] = [
+            f"{phi.name} = phi {phi.type.llvm} [{first.name}, %{before}], [{scope.values[v].name}, %{self._block}]"
+            for v, (phi, first) in scope.phis.items()
+        ]
+        self._start(after)
+        for variable, value in self._changes().items():
+            variable.value = value
+
+    @contextmanager
+    def loop(self, count: int | Span) -> Iterator[Index]:
+        """Run the block for each index below a positive count, or in a span."""
+        limit = count.limit if isinstance(count, Span) else count
+        assert limit > 0
+        if limit == 1:
+            yield Index()
+            return
+        begin, end = count[:2] if isinstance(count, Span) else (self.value(0), self.value(count))
+        counter = self.variable(begin)
+        with self.repeat() as again:
+            current = counter.value
+            yield Index.between(current, 0, limit - 1)
+            counter.value = self.assign(I64, f"add nuw nsw {current}, 1")
+            again.value = counter.value.differs(end)
+
+    def tiles(self, total: int, size: int) -> Iterator[tuple[Index, int]]:
+        """Cover `total` items. Yields (first, count): once inside a loop over whole tiles, and once for the rest."""
+        whole, rest = divmod(total, size)
+        if whole:
+            with self.loop(whole) as tile:
+                yield tile * size, size
+        if rest:
+            yield Index(whole * size), rest
+
+    def tile_at(self, tile: Index, total: int, size: int) -> Iterator[tuple[Index, int]]:
+        """For one of the tiles that cover `total` items, yield (its number, its count) in a branch for each count."""
+        whole, rest = divmod(total, size)
+        if not (whole and rest):
+            yield tile, rest or size
+            return
+        for is_whole in self.branches(self.value(tile) < whole):
+            yield (Index.between(self.value(tile), 0, whole - 1), size) if is_whole else (Index(whole), rest)
+
+    def branches(self, condition: Val) -> Iterator[bool]:
+        """Emit both sides of a branch. Yields True inside the side that runs if the condition holds, then False."""
+        assert condition.type == BOOL
+        blocks, join = [self._fresh("then"), self._fresh("else")], self._fresh("join")
+        self.emit(f"br {condition}, label %{blocks[0]}, label %{blocks[1]}")
+        ends = []
+        for taken, block in zip((True, False), blocks, strict=True):
+            self._start(block)
+            self._scopes.append(_Scope())
+            yield taken
+            self.emit(f"br label %{join}")
+            ends.append((self._block, self._changes()))
+        self._start(join)
+        for variable in {**ends[0][1], **ends[1][1]}:
+            old = variable.value
+            sources = ", ".join(f"[{changes.get(variable, old).name}, %{block}]" for block, changes in ends)
+            variable.value = self.assign(old.type, f"phi {old.type.llvm} {sources}")
+
+    @contextmanager
+    def when(self, condition: Val) -> Iterator[None]:
+        for taken in self.branches(condition):
+            if taken:
+                yield
+
+    def switch(self, selector: Val, count: int) -> Iterator[int]:
+        """Yields each case number inside its block. The cases cannot change variables."""
+        blocks, join = [self._fresh("case") for _ in range(count)], self._fresh("join")
+        cases = " ".join(f"{selector.type.llvm} {case}, label %{block}" for case, block in enumerate(blocks))
+        self.emit(f"switch {selector}, label %{join} [{cases}]")
+        for case, block in enumerate(blocks):
+            self._start(block)
+            self._scopes.append(_Scope())
+            yield case
+            self.emit(f"br label %{join}")
+            changes = self._changes()
+            assert not changes
+        self._start(join)
+
+    def leave(self, condition: Val, status: Val | int = 1) -> None:
+        """Return `status` at once if the condition holds in any lane."""
+        out, on = self._fresh("leave"), self._fresh("stay")
+        self.emit(f"br {condition.reduce('or')}, label %{out}, label %{on}")
+        self._start(out)
+        self.emit(f"ret {status if isinstance(status, Val) else self.literal(I32, status)}")
+        self._start(on)

@@ -1,0 +1,59 @@
+"""Positions in buffers: sums of loop counters whose bounds are known while the code is emitted."""
+
+from typing import NamedTuple
+
+from zeropoint.codegen.dsl.values import Val
+
+
+class Unknown(NamedTuple):
+    """A 64-bit run-time value between `low` and `high`, both included."""
+
+    value: Val
+    low: int
+    high: int
+
+
+class Index:
+    """constant + sum of factor * unknown."""
+
+    __slots__ = ("constant", "terms")
+
+    def __init__(self, constant: int = 0, terms: dict[Unknown, int] | None = None) -> None:
+        self.constant, self.terms = int(constant), terms or {}
+
+    @staticmethod
+    def of(position: "Index | int") -> "Index":
+        return position if isinstance(position, Index) else Index(position)
+
+    @staticmethod
+    def between(value: Val, low: int, high: int) -> "Index":
+        """A run-time integer that the caller knows, or has checked, to lie in low..high."""
+        assert value.type.bits == 64 and value.lanes == 1
+        return Index(0, {Unknown(value, int(low), int(high)): 1})
+
+    @property
+    def low(self) -> int:
+        return self.constant + sum(min(f * u.low, f * u.high) for u, f in self.terms.items())
+
+    @property
+    def high(self) -> int:
+        return self.constant + sum(max(f * u.low, f * u.high) for u, f in self.terms.items())
+
+    def __add__(self, other: "Index | int") -> "Index":
+        if not isinstance(other, Index):
+            return Index(self.constant + other, self.terms)
+        terms = dict(self.terms)
+        for unknown, factor in other.terms.items():
+            terms[unknown] = terms.get(unknown, 0) + factor
+        return Index(self.constant + other.constant, {u: f for u, f in terms.items() if f})
+
+    def __mul__(self, factor: int) -> "Index":
+        return Index(self.constant * factor, {u: f * int(factor) for u, f in self.terms.items() if factor})
+
+    def __sub__(self, other: "Index | int") -> "Index":
+        return self + other * -1
+
+    def __rsub__(self, other: int) -> "Index":
+        return self * -1 + other
+
+    __radd__, __rmul__ = __add__, __mul__

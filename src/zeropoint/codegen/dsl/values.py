@@ -1,0 +1,253 @@
+"""Scalars and vectors in registers. Integers wrap, and no float operation is fused or reordered."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from zeropoint.codegen.dsl.types import BOOL, Type
+
+if TYPE_CHECKING:
+    from zeropoint.codegen.dsl.function import Function
+
+Operand: TypeAlias = "Val | float"
+
+
+class Val:
+    """An SSA value. Both sides of an operator have one element type; a number or a scalar fills all lanes."""
+
+    __slots__ = ("function", "name", "type")
+
+    def __init__(self, function: "Function", type_: Type, name: str) -> None:
+        self.function, self.type, self.name = function, type_, name
+
+    def __str__(self) -> str:
+        return f"{self.type.llvm} {self.name}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a run-time value cannot steer Python: use `select` or `when`")
+
+    @property
+    def lanes(self) -> int:
+        return self.type.lanes
+
+    def _like(self, other: Operand) -> "Val":
+        if not isinstance(other, Val):
+            return self.function.literal(self.type, other)
+        assert other.type.times(1) == self.type.times(1), f"{self.type} meets {other.type}"
+        return other
+
+    def _pair(self, other: Operand) -> tuple["Val", "Val"]:
+        other = self._like(other)
+        lanes = max(self.lanes, other.lanes)
+        return self.splat(lanes), other.splat(lanes)
+
+    def _by_kind(self, signed: str, unsigned: str, floating: str) -> str:
+        choice = floating if self.type.is_float else signed if self.type.kind == "i" else unsigned
+        assert choice, f"{self.type} lacks this operation"
+        return choice
+
+    def _binary(self, other: Operand, signed: str, unsigned: str, floating: str = "") -> "Val":
+        a, b = self._pair(other)
+        return self.function.assign(a.type, f"{self._by_kind(signed, unsigned, floating)} {a}, {b.name}")
+
+    def _compare(self, other: Operand, signed: str, unsigned: str, floating: str) -> "Val":
+        a, b = self._pair(other)
+        test = self._by_kind(f"icmp {signed}", f"icmp {unsigned}", f"fcmp {floating}")
+        return self.function.assign(BOOL.times(a.lanes), f"{test} {a}, {b.name}")
+
+    def apply(self, intrinsic: str, *others: Operand) -> "Val":
+        """One of LLVM's portable intrinsics whose arguments and result share a type, such as "sqrt"."""
+        arguments = [self, *map(self._like, others)]
+        type_ = self.type.times(max(argument.lanes for argument in arguments))
+        return self.function.call(type_, f"llvm.{intrinsic}.{type_.suffix}", *(a.splat(type_.lanes) for a in arguments))
+
+    def __add__(self, other: Operand) -> "Val":
+        return self._binary(other, "add", "add", "fadd")
+
+    def __sub__(self, other: Operand) -> "Val":
+        return self._binary(other, "sub", "sub", "fsub")
+
+    def __rsub__(self, other: float) -> "Val":
+        return self._like(other) - self
+
+    def __mul__(self, other: Operand) -> "Val":
+        return self._binary(other, "mul", "mul", "fmul")
+
+    def __truediv__(self, other: Operand) -> "Val":
+        return self._binary(other, "", "", "fdiv")
+
+    def __rtruediv__(self, other: float) -> "Val":
+        return self._like(other) / self
+
+    def __neg__(self) -> "Val":
+        return self.function.assign(self.type, f"fneg {self}") if self.type.is_float else 0 - self
+
+    def __and__(self, other: Operand) -> "Val":
+        return self._binary(other, "and", "and")
+
+    def __or__(self, other: Operand) -> "Val":
+        return self._binary(other, "or", "or")
+
+    def __xor__(self, other: Operand) -> "Val":
+        return self._binary(other, "xor", "xor")
+
+    def __invert__(self) -> "Val":
+        return self ^ (-1 if self.type.kind == "i" else (1 << self.type.bits) - 1)
+
+    def __lshift__(self, bits: Operand) -> "Val":
+        """The count must be below the width of the type."""
+        return self._binary(bits, "shl", "shl")
+
+    def __rshift__(self, bits: Operand) -> "Val":
+        """The count must be below the width of the type."""
+        return self._binary(bits, "ashr", "lshr")
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __lt__(self, other: Operand) -> "Val":
+        return self._compare(other, "slt", "ult", "olt")
+
+    def __le__(self, other: Operand) -> "Val":
+        return self._compare(other, "sle", "ule", "ole")
+
+    def __gt__(self, other: Operand) -> "Val":
+        return self._compare(other, "sgt", "ugt", "ogt")
+
+    def __ge__(self, other: Operand) -> "Val":
+        return self._compare(other, "sge", "uge", "oge")
+
+    def equals(self, other: Operand) -> "Val":
+        return self._compare(other, "eq", "eq", "oeq")
+
+    def differs(self, other: Operand) -> "Val":
+        """True also if either side is NaN."""
+        return self._compare(other, "ne", "ne", "une")
+
+    def quotient(self, divisor: Operand) -> "Val":
+        """Integer division toward zero. It never traps: x / 0 is 0, and the most negative value / -1 wraps."""
+        a, b = self._pair(divisor)
+        if not isinstance(divisor, Val) and divisor > 0:
+            return a._binary(b, "sdiv", "udiv")
+        zero = b.equals(0)
+        if a.type.kind == "u":
+            return zero.select(0, a._binary(zero.select(1, b), "", "udiv"))
+        negate = b.equals(-1)
+        return zero.select(0, negate.select(-a, a._binary((zero | negate).select(1, b), "sdiv", "")))
+
+    def select(self, if_true: Operand, if_false: Operand) -> "Val":
+        assert self.type.kind == "b"
+        if isinstance(if_true, Val):
+            a, b = if_true._pair(if_false)
+        else:
+            assert isinstance(if_false, Val), "one side must have a type"
+            b, a = if_false._pair(if_true)
+        lanes = max(self.lanes, a.lanes)
+        return self.function.assign(a.type.times(lanes), f"select {self}, {a.splat(lanes)}, {b.splat(lanes)}")
+
+    def min(self, other: Operand) -> "Val":
+        """If either side is NaN, the result is `self`."""
+        if self.type.is_float:
+            return (self > other).select(other, self)
+        return self.apply(self._by_kind("smin", "umin", ""), other)
+
+    def max(self, other: Operand) -> "Val":
+        """If either side is NaN, the result is `self`."""
+        if self.type.is_float:
+            return (self < other).select(other, self)
+        return self.apply(self._by_kind("smax", "umax", ""), other)
+
+    def clamp(self, low: Operand, high: Operand) -> "Val":
+        return self.max(low).min(high)
+
+    def __abs__(self) -> "Val":
+        if self.type.is_float:
+            return self.apply("fabs")
+        return self.function.call(self.type, f"llvm.abs.{self.type.suffix}", self, self.function.literal(BOOL, 0))
+
+    def leading_zeros(self) -> "Val":
+        return self.function.call(self.type, f"llvm.ctlz.{self.type.suffix}", self, self.function.literal(BOOL, 0))
+
+    def to(self, element: Type) -> "Val":
+        """Convert each lane. Integers wrap. A float drops its fraction, and must fit: see `saturate_to`."""
+        old, new = self.type, element.times(self.lanes)
+        if old.is_float and new.is_float:
+            how = "fpext" if new.bits > old.bits else "fptrunc" if new.bits < old.bits else ""
+        elif old.is_float:
+            how = "fptosi" if new.kind == "i" else "fptoui"
+        elif new.is_float:
+            how = "sitofp" if old.kind == "i" else "uitofp"
+        elif new.bits > old.bits:
+            how = "sext" if old.kind == "i" else "zext"
+        else:
+            how = "trunc" if new.bits < old.bits else ""
+        return self.function.assign(new, f"{how} {self} to {new.llvm}") if how else Val(self.function, new, self.name)
+
+    def saturate_to(self, element: Type) -> "Val":
+        """Convert floats to integers, dropping the fraction and clamping. NaN becomes 0."""
+        new = element.times(self.lanes)
+        name = f"llvm.fpto{'s' if new.kind == 'i' else 'u'}i.sat.{new.suffix}.{self.type.suffix}"
+        return self.function.call(new, name, self)
+
+    def view(self, element: Type) -> "Val":
+        """The same bits as lanes of another type."""
+        lanes, rest = divmod(self.type.bits * self.lanes, element.bits)
+        assert rest == 0
+        new = element.times(lanes)
+        if new.llvm == self.type.llvm:
+            return Val(self.function, new, self.name)
+        return self.function.assign(new, f"bitcast {self} to {new.llvm}")
+
+    def splat(self, lanes: int) -> "Val":
+        """A scalar in every lane. A vector must already have that many."""
+        if self.lanes == lanes:
+            return self
+        assert self.lanes == 1, f"{self.lanes} lanes meet {lanes}"
+        return self.shuffle([0] * lanes)
+
+    def shuffle(self, picks: Iterable[int], second: "Val | None" = None) -> "Val":
+        """Pick lanes. Those of `second` are numbered after our own, and those of an absent one are zero."""
+        picks = list(picks)
+        second = self._like(0) if second is None else second
+        assert second.type == self.type and all(0 <= pick < 2 * self.lanes for pick in picks)
+        if picks == list(range(self.lanes)):
+            return self
+        if len(picks) == 1:
+            source = self if picks[0] < self.lanes else second
+            if self.lanes == 1:
+                return source
+            return self.function.assign(self.type.times(1), f"extractelement {source}, i32 {picks[0] % self.lanes}")
+        mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
+        return self.function.assign(
+            self.type.times(len(picks)), f"shufflevector {self._as_vector()}, {second._as_vector()}, {mask}"
+        )
+
+    def _as_vector(self) -> str:
+        if self.lanes > 1:
+            return str(self)
+        vector = f"<1 x {self.type.llvm}>"
+        return f"{vector} {self.function.assign(self.type, f'bitcast {self} to {vector}').name}"
+
+    def part(self, first: int, count: int) -> "Val":
+        assert first + count <= self.lanes
+        return self.shuffle(range(first, first + count))
+
+    def resize(self, lanes: int) -> "Val":
+        """The first lanes, or all of them followed by zeros."""
+        return self.shuffle(min(lane, self.lanes) for lane in range(lanes))
+
+    def reduce(self, how: str) -> "Val":
+        """Combine the lanes of an integer vector by "add", "mul", "min", "max", "and" or "or"."""
+        assert not self.type.is_float
+        if self.lanes == 1:
+            return self
+        name = self._by_kind("s", "u", "") + how if how in ("min", "max") else how
+        return self.function.call(self.type.times(1), f"llvm.vector.reduce.{name}.{self.type.suffix}", self)
+
+
+def concatenate(parts: Sequence[Val]) -> Val:
+    """The lanes of all parts, in order."""
+    if len(parts) == 1:
+        return parts[0]
+    half = (len(parts) + 1) // 2
+    a, b = concatenate(parts[:half]), concatenate(parts[half:])
+    lanes = max(a.lanes, b.lanes)
+    return a.resize(lanes).shuffle([*range(a.lanes), *range(lanes, lanes + b.lanes)], b.resize(lanes))

@@ -1,0 +1,187 @@
+"""What happens to the sums of a convolution: the bias, the rescale, perhaps a fused ADD, and the store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from zeropoint.arithmetic import Requantizer
+from zeropoint.codegen.dsl import F32, I32, Buffer, Index, Type, Val, concatenate
+from zeropoint.codegen.kernels.fixed_point import rescale
+from zeropoint.codegen.kernels.levels import to_levels
+from zeropoint.codegen.kernels.lookup import evaluate_plane, plane_of
+from zeropoint.codegen.kernels.narrow import LevelRange, narrow, packing_positions, vectors_per_store
+from zeropoint.codegen.kernels.weights import Filters
+from zeropoint.codegen.lowering import Lowering, has_levels
+from zeropoint.codegen.proofs.requantize import find_lines
+from zeropoint.codegen.proofs.tables import Plane
+from zeropoint.codegen.steps import Kernel, Placed, Reach
+from zeropoint.ir import Node
+from zeropoint.ops.contraction import Contraction
+from zeropoint.passes import Lookup
+
+Tile = Sequence[Sequence[Val]]
+"""For each pixel, its vectors of channels."""
+
+
+@dataclass(frozen=True)
+class Residual:
+    """An ADD that takes the convolution's result and another tensor of the same shape."""
+
+    other: Placed
+    plane: Plane
+    result_is_first: bool
+
+
+@dataclass(frozen=True)
+class Destination:
+    placed: Placed
+    residual: Residual | None = None
+
+    @staticmethod
+    def of(low: Lowering, node: Node, fuse: bool = True) -> "Destination":
+        """Where a node's result goes. If it is only ever added to a tensor that already exists, where the sum goes."""
+        result = node.output
+        add = low.only_consumer(result) if fuse else None
+        if add and isinstance(add.op, Lookup) and len(add.inputs) == 2 and has_levels(add.output):
+            (other,) = (value for value in add.inputs if value is not result)
+            if other.shape == result.shape and low.is_ready(other) and (plane := low.plan(plane_of, add)):
+                low.absorb(add)
+                residual = Residual(low.stored(other), plane, add.inputs[0] is result)
+                return Destination(low.write(add.output, any_dtype=True), residual)
+        return Destination(low.write(result, any_dtype=True))
+
+    @property
+    def element(self) -> Type:
+        return Type.of(self.placed.dtype)
+
+    def positions(self, low: Lowering, vectors: int) -> np.ndarray:
+        """The cheapest order in which to compute the channels of a tile this wide: [vectors, lanes]."""
+        lanes, together = low.target.lanes, vectors_per_store(self.element)
+        if self.residual or vectors % together:
+            return np.arange(vectors * lanes).reshape(vectors, lanes)
+        group = packing_positions(low.target, together)
+        return np.concatenate([group + first * lanes for first in range(0, vectors, together)])
+
+
+class Epilogue:
+    """The per-channel constants of one kernel, arranged by the vectors in which it computes."""
+
+    def __init__(
+        self,
+        k: Kernel,
+        node: Node,
+        filters: Filters,
+        channels: np.ndarray,
+        blocks: np.ndarray,
+        destination: Destination,
+        reach: Reach | None,
+    ) -> None:
+        """`channels` is the output channel in each lane of each vector, and `blocks` the block of each vector.
+
+        The vectors of a block are rescaled in the same way. Lanes that are never stored may name any channel.
+        """
+        assert isinstance(node.op, Contraction)
+        self._k, self._channels, self._op = k, channels, node.op
+        self._residual = destination.residual
+        self.output = k.output(destination.placed, reach)
+        self._other = k.input(self._residual.other, reach) if self._residual else None
+        self._tables: dict[str, Buffer] = {}
+        self._bias = filters.bias
+        self._requantizer: Requantizer | None = None
+        self._mixed: Buffer | None = None
+        if not node.output.element.is_quantized:
+            return
+
+        self._requantizer = node.op.requantizer(node.inputs[0].element, node.inputs[1].element)
+        self._levels = zero, low, high = LevelRange.of(self._requantizer)
+        self._is_signed = low < zero
+        rule = self._requantizer.rescale
+        self._lines = find_lines(rule, low - zero, high - zero, filters.least, filters.most, k.target.has_fma)
+        unproved = np.bincount(blocks, ~self._lines.proved[channels].all(1)) > 0
+        self._all_exact = bool(unproved.all())
+        if unproved.any() and not unproved.all():
+            self._mixed = k.constant(unproved[blocks].astype(np.uint8))
+        k.description += f", float rescale in {(~unproved).sum()} of {unproved.size} blocks"
+        k.description += ", with ADD" if self._residual else ""
+
+    def _fetch(self, name: str, values: np.ndarray, vector: Index) -> Val:
+        if name not in self._tables:
+            self._tables[name] = self._k.constant(np.broadcast_to(values, self._bias.shape)[self._channels])
+        return self._tables[name].load(vector, lanes=self._k.target.lanes)
+
+    def bias(self, vector: Index) -> Val:
+        return self._fetch("bias", self._bias, vector)
+
+    def rescaled(self, sums: Tile, first: Index) -> Tile:
+        """The results, without their zero point, of the block that starts at the vector `first`."""
+        if self._requantizer is None:
+            low, high = self._op.activation.value
+            return [[x.clamp(low, high) if x.type.is_float and np.isfinite(low) else x for x in row] for row in sums]
+        if self._mixed is None:
+            return self._rescale_all(sums, first, self._all_exact)
+        results = [[self._k.variable(x) for x in row] for row in sums]
+        for exact in self._k.branches(self._mixed.load(first).differs(0)):
+            for variables, values in zip(results, self._rescale_all(sums, first, exact), strict=True):
+                for variable, value in zip(variables, values, strict=True):
+                    variable.value = value
+        return [[variable.value for variable in row] for row in results]
+
+    def _rescale_all(self, sums: Tile, first: Index, exact: bool) -> Tile:
+        columns = [self._rescale(column, first + v, exact) for v, column in enumerate(zip(*sums, strict=True))]
+        return list(zip(*columns, strict=True))
+
+    def _rescale(self, sums: Sequence[Val], vector: Index, exact: bool) -> list[Val]:
+        k, fetched = self._k, dict[str, Val]()
+
+        def fetch(name: str, values: np.ndarray) -> Val:
+            if name not in fetched:
+                fetched[name] = self._fetch(name, values, vector)
+            return fetched[name]
+
+        if exact:
+            assert self._requantizer is not None
+            return [rescale(k, x, self._requantizer.rescale, fetch) for x in sums]
+        slope, intercept = fetch("slope", self._lines.slope), fetch("intercept", self._lines.intercept)
+
+        def line(x: Val) -> Val:
+            return k.target.multiply_add(x.to(F32), slope, intercept).to(I32)
+
+        return [k.target.with_sign_of(line(abs(x)), x) if self._is_signed else line(x) for x in sums]
+
+    def narrowed(self, results: Sequence[Val], positions: np.ndarray | None) -> Val:
+        """Results as they are kept in memory, in one vector."""
+        if self._requantizer is None:
+            return concatenate(results)
+        levels = LevelRange(0, self._residual.plane.low, self._residual.plane.high) if self._residual else self._levels
+        return narrow(self._k, results, levels, self.output.element, positions)
+
+    def store(self, results: Tile, at: Index, pixels: Sequence[Index | int], count: int, positions: np.ndarray) -> None:
+        """Write the first `count` channels of each pixel, `pixels[i]` elements after the element `at`."""
+        lanes, together = self._k.target.lanes, vectors_per_store(self.output.element)
+        output = self.output.with_strides(1).at(at)
+        vectors = [
+            (value, Index.of(pixel) + v * lanes, min(lanes, count - v * lanes))
+            for pixel, row in zip(pixels, results, strict=True)
+            for v, value in enumerate(row)
+        ]
+        if self._residual:
+            vectors = [(self._added(value, at + offset, live), offset, live) for value, offset, live in vectors]
+        order = None if (np.diff(positions.ravel()) == 1).all() else positions[:together]
+        for first in range(0, len(vectors), together):
+            values, offsets, lives = zip(*vectors[first : first + together], strict=True)
+            packed = self.narrowed(values, order)
+            start = 0
+            for end in range(1, len(values) + 1):  # Vectors that are neighbours in memory share a store.
+                gap = offsets[end] - offsets[end - 1] if end < len(values) else Index()
+                if gap.terms or gap.constant != lanes or lives[end - 1] < lanes:
+                    output.store(offsets[start], value=packed.part(start * lanes, sum(lives[start:end])))
+                    start = end
+
+    def _added(self, result: Val, at: Index, count: int) -> Val:
+        assert self._residual is not None and self._other is not None
+        zero, low, high = self._levels
+        own = (result.clamp(low - zero, high - zero) + zero).to(F32)
+        other = to_levels(self._other.with_strides(1).load(at, lanes=result.lanes, count=count), F32)
+        pair = (own, other) if self._residual.result_is_first else (other, own)
+        return evaluate_plane(self._k, self._residual.plane, pair)

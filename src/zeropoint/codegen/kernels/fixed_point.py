@@ -1,0 +1,80 @@
+"""The vector forms of the rules in `zeropoint.arithmetic`. Tests hold each to its NumPy definition."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from zeropoint.arithmetic import Rescale, Rounding
+from zeropoint.arithmetic.fixed_point import INT32_MAX, INT32_MIN, NEWTON_INTERCEPT, NEWTON_SLOPE
+from zeropoint.codegen.dsl import F32, F64, I32, I64, U32, U64, Type, Val
+from zeropoint.codegen.steps import Kernel
+
+Fetch = Callable[[str, np.ndarray], Val]
+"""Given the name of a parameter and its value for each channel, the vector for the channels at hand."""
+
+
+def high_multiply(a: Val, b: Val) -> Val:
+    """For operands that are not both -2^31."""
+    if a.lanes % 2:
+        return ((a.to(I64) * b.to(I64) + 2**30) >> 31).to(I32)
+    # CPUs multiply the even lanes into 64 bits, so the odd lanes take a second turn.
+    b = b.splat(a.lanes)
+
+    def products(first: int) -> Val:
+        x, y = (v.shuffle(lane | first for lane in range(v.lanes)).view(I64) << 32 >> 32 for v in (a, b))
+        return (x * y + 2**30).view(U64)
+
+    even, odd = (products(0) >> 31).view(I32), (products(1) << 1).view(I32)
+    return even.shuffle((lane + a.lanes * (lane % 2) for lane in range(a.lanes)), odd)
+
+
+def shift_right_away(k: Kernel, x: Val, bits: Val | int, half: Val | None = None) -> Val:
+    """For 0 <= bits <= 31. `half` is 2^bits / 2, if the caller has it."""
+    count = bits.view(U32) if isinstance(bits, Val) else k.literal(U32, bits)
+    rounding = k.literal(U32, 1) << count >> 1 if half is None else half.view(U32)
+    return k.target.with_sign_of(((abs(x).view(U32) + rounding) >> count).view(I32), x)
+
+
+def round_away(x: Val, element: Type = I32) -> Val:
+    """Floats that fit `element`, rounded to it. Adding the float just below 1/2 moves exactly the ties and above."""
+    almost_half = np.nextafter(np.dtype(f"f{x.type.itemsize}").type(0.5), 0)
+    return (x + x.function.literal(x.type, float(almost_half)).apply("copysign", x)).to(element)
+
+
+def one_over_one_plus(x: Val) -> Val:
+    def doubled(value: Val, times: int) -> Val:
+        for _ in range(times):
+            value = value.apply("sadd.sat", value)
+        return value
+
+    half_denominator = (x >> 1) + 2**30
+    estimate = high_multiply(half_denominator, x.function.literal(I32, NEWTON_SLOPE)) + NEWTON_INTERCEPT
+    for _ in range(3):
+        error = (1 << 29) - high_multiply(half_denominator, estimate)
+        estimate = estimate + doubled(high_multiply(estimate, error), 2)
+    return doubled(estimate, 1)
+
+
+def rescale(k: Kernel, x: Val, rule: Rescale, fetch: Fetch | None = None) -> Val:
+    """Apply a rule to int32 lanes. Only a rule that differs between channels needs `fetch`."""
+
+    def parameter(name: str, values: np.ndarray, dtype: str) -> Val:
+        values = np.asarray(values).astype(dtype)
+        return fetch(name, values) if fetch else k.literal(Type.of(dtype).times(x.lanes), values.item())
+
+    match rule.rounding:
+        case Rounding.DOUBLE:
+            if (rule.shift > 0).any():
+                x = x << parameter("left", np.maximum(rule.shift, 0), "int32")
+            right = np.maximum(-rule.shift, 0)
+            product = high_multiply(x, parameter("multiplier", rule.multiplier, "int32"))
+            bits, half = parameter("right", right, "int32"), parameter("half", 1 << right >> 1, "int32")
+            return shift_right_away(k, product, bits, half)
+        case Rounding.SINGLE:
+            product = x.to(I64) * parameter("multiplier", rule.multiplier, "int32").to(I64)
+            return ((product >> parameter("right", 30 - rule.shift, "int64")) + 1 >> 1).to(I32)
+        case Rounding.FLOAT64:
+            return round_away((x.to(F64) * parameter("real", rule.real, "float64")).clamp(INT32_MIN, INT32_MAX))
+        case Rounding.FLOAT32:
+            rounded = (x.to(F32) * parameter("real", rule.real, "float32")).apply("rint")
+            return (rounded >= 2.0**31).select(INT32_MAX, rounded.max(INT32_MIN).to(I32))

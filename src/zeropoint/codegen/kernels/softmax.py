@@ -1,0 +1,72 @@
+"""Softmax along the last axis."""
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.arithmetic.fixed_point import shift_right_away
+from zeropoint.codegen.dsl import F32, F64, I32, I64, U8, Index
+from zeropoint.codegen.kernels.fixed_point import high_multiply, one_over_one_plus
+from zeropoint.codegen.kernels.functions import exp64
+from zeropoint.codegen.kernels.levels import from_levels, to_levels
+from zeropoint.codegen.kernels.reduce import fold_integers
+from zeropoint.codegen.lowering import Lowering, has_levels, lowers
+from zeropoint.ir import Node
+
+
+@lowers(ops.Softmax, accepts=lambda node: node.output.element.is_quantized)
+def _lower_quantized_softmax(low: Lowering, node: Node) -> None:
+    """An input is one of 256 distances below the row's largest, so the exponentials are a table."""
+    op, (value,) = node.op, node.inputs
+    assert isinstance(op, ops.Softmax)
+    count = value.shape[-1]
+    rows = value.type.size // count
+    source, result = low.stored(value).reshape(rows, count), low.write(node.output, any_dtype=True).reshape(rows, count)
+    bits, exponentials = 8 * node.output.type.dtype.itemsize, op.exponentials(value.element)
+
+    with low.step("softmax", rows * (16 * count + 100), rows) as k:
+        x, y = k.input(source, k.evenly(source)), k.output(result, k.evenly(result))
+        powers = k.constant(exponentials.astype(np.int32))
+        terms = k.constant(shift_right_away(exponentials, 12))
+        with k.loop(k.rows) as row:
+            line = x.at(row).with_strides(1)
+            largest = fold_integers(k, line, count, 1, "max", k.literal(U8, 0), lambda v: to_levels(v, U8)).to(I64)
+
+            def distance(index: Index) -> Index:
+                return Index.between(largest - to_levels(line.load(index), I64), 0, 255)
+
+            total = k.variable(k.value(0))
+            with k.loop(count) as index:
+                total.value += terms.load(distance(index))
+            zeros = total.value.leading_zeros()
+            inverse = one_over_one_plus((total.value << zeros >> 32).to(I32) & (2**31 - 1))
+            shift = (75 - bits - zeros).min(62)
+            half = k.value(1) << (shift - 1)
+            with k.loop(count) as index:
+                product = high_multiply(inverse, powers.load(distance(index))).to(I64)
+                level = ((product + half) >> shift).min(2**bits - 1)
+                stored = from_levels(level, y.element) if has_levels(node.output) else (level - 2**15).to(y.element)
+                y.store(row, index, value=stored)
+
+
+@lowers(ops.Softmax, accepts=lambda node: node.output.type.dtype == np.float32)
+def _lower_float_softmax(low: Lowering, node: Node) -> None:
+    op, (value,) = node.op, node.inputs
+    assert isinstance(op, ops.Softmax)
+    count, lanes = value.shape[-1], low.target.lanes_of(F64)
+    rows = value.type.size // count
+    source, result = low.read(value).reshape(rows, count), low.write(node.output).reshape(rows, count)
+
+    with low.step("softmax", rows * (16 * count + 20), rows) as k:
+        x, y = k.input(source, k.evenly(source)), k.output(result, k.evenly(result))
+        with k.loop(k.rows) as row:
+            largest = k.variable(k.literal(F64, -np.inf))
+            with k.loop(count) as index:
+                largest.value = largest.value.max(x.load(row, index).to(F64) * op.beta)
+            for first, live in k.tiles(count, lanes):
+                power = exp64(x.load(row, first, lanes=live).to(F64) * op.beta - largest.value)
+                y.store(row, first, value=power.to(F32))
+            total = k.variable(k.literal(F64, 0))
+            with k.loop(count) as index:  # In order, so that the sum does not depend on the vector's width.
+                total.value += y.load(row, index).to(F64)
+            for first, live in k.tiles(count, lanes):
+                y.store(row, first, value=(y.load(row, first, lanes=live).to(F64) / total.value).to(F32))

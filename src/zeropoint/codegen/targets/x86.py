@@ -1,0 +1,58 @@
+"""The x86-64 targets: the only place that names an x86 intrinsic."""
+
+from zeropoint.codegen.dsl import I16, I32, U8, Val
+from zeropoint.codegen.targets.portable import Dot, Target
+
+
+class Avx2(Target):
+    def _multiply_words(self, a: Val, b: Val) -> Val:
+        return a.function.call(I32.times(8), "llvm.x86.avx2.pmadd.wd", a, b)
+
+    def _dot_words(self, total: Val, x: Val, weights: Val) -> Val:
+        return total + self._multiply_words(x, weights)
+
+    def _dot_byte_pairs(self, total: Val, x: Val, weights: Val) -> Val:
+        pairs = x.function.call(I16.times(16), "llvm.x86.avx2.pmadd.ub.sw", x, weights)
+        return total + self._multiply_words(pairs, x.function.literal(pairs.type, 1))
+
+    def with_sign_of(self, magnitude: Val, sign: Val) -> Val:
+        if magnitude.lanes != self.lanes:
+            return super().with_sign_of(magnitude, sign)
+        return sign.function.call(magnitude.type, "llvm.x86.avx2.psign.d", magnitude, sign)
+
+    def pack(self, a: Val, b: Val) -> Val:
+        narrow, name = (I16, "packssdw") if a.type.bits == 32 else (U8, "packuswb")
+        return a.function.call(narrow.times(2 * a.lanes), f"llvm.x86.avx2.{name}", a, b)
+
+
+class Avx512Vnni(Target):
+    # LLVM has changed the operand types of these intrinsics, but it upgrades the original spelling.
+    def _dot_words(self, total: Val, x: Val, weights: Val) -> Val:
+        return x.function.call(total.type, "llvm.x86.avx512.vpdpwssd.512", total, x.view(I32), weights.view(I32))
+
+    def _dot_bytes(self, total: Val, x: Val, weights: Val) -> Val:
+        return x.function.call(total.type, "llvm.x86.avx512.vpdpbusd.512", total, x.view(I32), weights.view(I32))
+
+    def pack(self, a: Val, b: Val) -> Val:
+        narrow, name = (I16, "packssdw") if a.type.bits == 32 else (U8, "packuswb")
+        return a.function.call(narrow.times(2 * a.lanes), f"llvm.x86.avx512.{name}.512", a, b)
+
+
+AVX2 = Avx2(
+    "x86-64-avx2",
+    vector_bits=256,
+    registers=16,
+    dots={Dot.FLOAT: 1, Dot.WORDS: 2, Dot.BYTE_PAIRS: 3},
+    has_fma=True,
+    features=("avx2", "fma", "f16c"),
+    tune="znver3",
+)
+AVX512_VNNI = Avx512Vnni(
+    "x86-64-avx512vnni",
+    vector_bits=512,
+    registers=32,
+    dots={Dot.FLOAT: 1, Dot.WORDS: 1, Dot.BYTES: 1},
+    has_fma=True,
+    features=(*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"),
+    tune="znver4",
+)

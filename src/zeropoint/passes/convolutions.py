@@ -1,0 +1,35 @@
+"""Bringing other ops to the one convolution that the back end tunes."""
+
+import dataclasses
+
+from zeropoint import ops
+from zeropoint.ir import Node, Value
+from zeropoint.passes.rewrite import Rewriter
+
+
+def lower_fully_connected(r: Rewriter, node: Node) -> Value | None:
+    """A dense layer is a 1x1 convolution of an image that has a pixel for each row."""
+    op = node.op
+    if not isinstance(op, ops.FullyConnected):
+        return None
+    x, weights, bias = node.inputs
+    (rows, depth), units = x.shape, weights.shape[0]
+    image = r.apply(ops.Reshape((1, 1, rows, depth)), x, like=node)
+    filters = r.apply(ops.Reshape((units, 1, 1, depth)), weights, like=node)
+    y = r.apply(ops.Conv2D(op.output, op.activation, op.rounding), image, filters, bias, like=node)
+    return r.apply(ops.Reshape((rows, units)), y, like=node)
+
+
+def fold_padding(r: Rewriter, node: Node) -> Value | None:
+    """Padding the height and width with the zero point is what a convolution's own padding does."""
+    op = node.op
+    pad = r.producer(node.inputs[0]) if isinstance(op, ops.Conv2D) else None
+    if pad is None or not isinstance(op, ops.Conv2D) or not isinstance(pad.op, ops.Pad):
+        return None
+    x = pad.inputs[0]
+    batch, (top, bottom), (left, right), channels = pad.op.amounts
+    if any(batch + channels) or pad.op.fill(x.element) != x.element.zero_point or not x.type.size:
+        return None
+    rows, columns = op.padding
+    padding = (rows[0] + top, rows[1] + bottom), (columns[0] + left, columns[1] + right)
+    return r.apply(dataclasses.replace(op, padding=padding), x, *node.inputs[1:], like=node, absorbing=(pad,))

@@ -1,0 +1,61 @@
+"""Applying a rule to every node of a graph."""
+
+import dataclasses
+from collections.abc import Callable
+
+from zeropoint.ir import Builder, Graph, Node, Op, Value
+
+
+class Rewriter:
+    """What a rule builds its replacement with. Rules see nodes whose inputs are already rewritten."""
+
+    def __init__(self) -> None:
+        self.builder = Builder()
+        self.nodes: list[Node] = []
+        self._producers: dict[Value, Node] = {}
+
+    def producer(self, value: Value) -> Node | None:
+        return self._producers.get(value)
+
+    def keep(self, node: Node) -> None:
+        self.nodes.append(node)
+        self._producers |= dict.fromkeys(node.outputs, node)
+
+    def apply(self, op: Op, *inputs: Value, like: Node, absorbing: tuple[Node, ...] = ()) -> Value:
+        """Add an op that does part of the work of the node `like`, and perhaps that of others."""
+        with self.builder.operator(like.origin):
+            output = self.builder.apply(op, *inputs)
+        if output.data is None:
+            absorbed = (*like.absorbed, *(origin for node in absorbing for origin in node.origins))
+            self.keep(Node(op, inputs, (output,), like.origin, tuple(dict.fromkeys(absorbed))))
+        return output
+
+
+Rule = Callable[[Rewriter, Node], Value | None]
+"""Returns what replaces the node's result, or None to keep the node."""
+
+
+def rewrite(graph: Graph, rule: Rule) -> Graph:
+    rewriter = Rewriter()
+    replaced: dict[Value, Value] = {}
+    for node in graph.nodes:
+        node = dataclasses.replace(node, inputs=tuple(replaced.get(value, value) for value in node.inputs))
+        replacement = rule(rewriter, node)
+        if replacement is None:
+            rewriter.keep(node)
+        else:
+            assert replacement.type == node.output.type
+            replaced[node.output] = replacement
+    outputs = tuple(replaced.get(value, value) for value in graph.outputs)
+    return prune(dataclasses.replace(graph, nodes=tuple(rewriter.nodes), outputs=outputs))
+
+
+def prune(graph: Graph) -> Graph:
+    """Drop the nodes that no output needs. One that can refuse its data stays, as on the reference executor."""
+    needed = set(graph.outputs)
+    kept = []
+    for node in reversed(graph.nodes):
+        if needed.intersection(node.outputs) or node.op.can_fault([value.type for value in node.inputs]):
+            kept.append(node)
+            needed.update(node.inputs)
+    return dataclasses.replace(graph, nodes=tuple(reversed(kept)), traced={})

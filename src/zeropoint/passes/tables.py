@@ -1,0 +1,109 @@
+"""Turning elementwise ops on 8-bit tensors into tables, by running their reference on every possible input.
+
+A whole chain becomes one table as long as it starts from at most two such tensors, whatever types lie between.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.arithmetic import Element
+from zeropoint.errors import InvalidInput
+from zeropoint.ir import Node, Op, Tensor, TensorType, Value
+from zeropoint.ops.checks import broadcast_shapes
+from zeropoint.ops.elementwise import Elementwise
+from zeropoint.passes.rewrite import Rewriter
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Op):
+    """y = table[level of a, level of b], where a level counts a stored value from the bottom of its type."""
+
+    table: np.ndarray
+    output: Element
+    undefined: np.ndarray | None = None
+    """The entries that are refused, with `cause`."""
+    cause: str = ""
+    slopes: tuple[float, ...] | None = None
+    """If the table is a rounded plane, about how much it rises with each input."""
+
+    fault: ClassVar[str] = "the table has no entry for a value"
+
+    def can_fault(self, inputs: Sequence[TensorType]) -> bool:
+        return self.undefined is not None
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        return TensorType(self.output, broadcast_shapes(*inputs))
+
+    def reference(self, *inputs: Tensor) -> np.ndarray:
+        levels = tuple(x.data.astype(np.int64) - x.element.limits[0] for x in inputs)
+        if self.undefined is not None and self.undefined[levels].any():
+            raise InvalidInput(self.cause)
+        return self.table[levels]
+
+
+def _is_per_tensor(value: Value) -> bool:
+    return value.type.quantization is None or value.type.quantization.axis is None
+
+
+def _is_byte(value: Value) -> bool:
+    return value.type.dtype in (np.int8, np.uint8)
+
+
+def make_tables(r: Rewriter, node: Node) -> Value | None:
+    op = node.op
+    if not isinstance(op, Elementwise) or len(node.outputs) != 1:
+        return None
+    if not all(map(_is_per_tensor, node.inputs + node.outputs)):
+        return None
+    variables = [value for value in node.inputs if value.data is None or value.type.size != 1]
+
+    def table_behind(value: Value) -> Node | None:
+        producer = r.producer(value)
+        return producer if producer and isinstance(producer.op, Lookup) and producer.op.undefined is None else None
+
+    # Look through as many earlier tables as two leaves allow. A sum of two bytes has a faster form than any
+    # table, so it is not merged with others unless it must be.
+    is_sum = isinstance(op, ops.Add) and node.output.element.is_quantized and len(variables) == 2
+    behind = {value: producer for value in variables if (producer := table_behind(value))}
+    needed = {value: producer for value, producer in behind.items() if not _is_byte(value)}
+    unary = {value: producer for value, producer in behind.items() if len(producer.inputs) == 1}
+    plain = {value: producer for value, producer in behind.items() if not _is_sum(producer)}
+    for merged in [{}] if is_sum else [needed | plain, needed | unary, needed]:
+        sources = [merged[value].inputs if value in merged else (value,) for value in variables]
+        leaves = list(dict.fromkeys(leaf for source in sources for leaf in source))
+        if 1 <= len(leaves) <= 2 and all(map(_is_byte, leaves)):
+            break
+    else:
+        return None
+
+    grids = dict(zip(leaves, np.ix_(*[np.arange(256)] * len(leaves)), strict=True))
+
+    def every_value(value: Value) -> Tensor:
+        if value in merged:
+            lookup = merged[value].op
+            assert isinstance(lookup, Lookup)
+            return Tensor(value.element, lookup.table[tuple(grids[leaf] for leaf in merged[value].inputs)])
+        if value in variables:
+            return Tensor(value.element, (grids[value] + value.element.limits[0]).astype(value.type.dtype))
+        assert value.data is not None
+        return Tensor(value.element, value.data.reshape(()))
+
+    tensors, shape = list(map(every_value, node.inputs)), (256,) * len(leaves)
+    with np.errstate(all="ignore"):
+        table, undefined = np.broadcast_to(op.compute(*tensors), shape), np.broadcast_to(op.undefined(*tensors), shape)
+    slopes = None
+    if is_sum and len(leaves) == 2:
+        a, b = (leaf.element.scale / node.output.element.scale for leaf in leaves)
+        slopes = a, -b if isinstance(op, ops.Subtract) else b
+    lookup = Lookup(table, node.output.element, undefined if undefined.any() else None, op.fault, slopes)
+    result = r.apply(lookup, *leaves, like=node, absorbing=tuple(merged.values()))
+    # A constant with one value can still add axes.
+    return result if result.shape == node.output.shape else r.apply(ops.Reshape(node.output.shape), result, like=node)
+
+
+def _is_sum(node: Node) -> bool:
+    return isinstance(node.op, Lookup) and node.op.slopes is not None
