@@ -4,12 +4,16 @@ from zeropoint.ops.binary import Add, Divide, FloorDivide, Multiply, Subtract
 from zeropoint.ops.broadcast import Broadcast
 from zeropoint.ops.contraction import Conv2D, FullyConnected, TransposeConv2D
 from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize, RequantizeInFloat
+from zeropoint.ops.detection import Decay, DetectBoxes, ProposeBoxes, SuppressBoxes, Suppression, TransformBoxes
+from zeropoint.ops.keypoints import Extent
 from zeropoint.ops.movement import Concatenate, GatherNd, MirrorPad, Pad, Reinterpret, Reshape, Slice, Transpose
 from zeropoint.ops.pooling import AveragePool2D, MaxPool2D
 from zeropoint.ops.powers import DivideBySqrt, Power
 from zeropoint.ops.reduction import ArgMax, ArgMin, Mean, Product, ReduceMax, ReduceMin, Sum
+from zeropoint.ops.regions import RoiAlign, RoiMaxPool
 from zeropoint.ops.resize import ResizeBilinear, ResizeNearest
 from zeropoint.ops.scaling import DequantizeBy, QuantizeBy, RoundMode
+from zeropoint.ops.searching import Densify, HashBits, HashtableLookup, Multinomial, TopK
 from zeropoint.ops.selection import Compare, Maximum, Minimum, PRelu, Relation, Select
 from zeropoint.ops.softmax import Softmax
 from zeropoint.ops.unary import Abs, Clamp, Elu, Exp, Floor, HardSwish, Log, Logistic, Rsqrt, Sin, Sqrt, Tanh
@@ -27,17 +31,23 @@ __all__ = [
     "Compare",
     "Concatenate",
     "Conv2D",
+    "Decay",
+    "Densify",
     "Dequantize",
     "DequantizeBy",
+    "DetectBoxes",
     "Divide",
     "DivideBySqrt",
     "Elu",
     "Exp",
+    "Extent",
     "Floor",
     "FloorDivide",
     "FullyConnected",
     "GatherNd",
     "HardSwish",
+    "HashBits",
+    "HashtableLookup",
     "Log",
     "Logistic",
     "MaxPool2D",
@@ -45,11 +55,13 @@ __all__ = [
     "Mean",
     "Minimum",
     "MirrorPad",
+    "Multinomial",
     "Multiply",
     "PRelu",
     "Pad",
     "Power",
     "Product",
+    "ProposeBoxes",
     "Quantize",
     "QuantizeBy",
     "ReduceMax",
@@ -61,6 +73,8 @@ __all__ = [
     "Reshape",
     "ResizeBilinear",
     "ResizeNearest",
+    "RoiAlign",
+    "RoiMaxPool",
     "RoundMode",
     "Rsqrt",
     "Select",
@@ -70,7 +84,11 @@ __all__ = [
     "Sqrt",
     "Subtract",
     "Sum",
+    "SuppressBoxes",
+    "Suppression",
     "Tanh",
+    "TopK",
+    "TransformBoxes",
     "Transpose",
     "TransposeConv2D",
     "same_padding",

@@ -1,6 +1,5 @@
 """Functions of one value, on floats or quantized bytes."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -76,9 +75,6 @@ class Rsqrt(UnaryFunction):
     """y = 1 / sqrt(x). A quantized input of zero gives the largest output."""
 
     fault: ClassVar[str] = Sqrt.fault
-
-    def can_fault(self, inputs: Sequence[TensorType]) -> bool:
-        return inputs[0].element.is_quantized
 
     def undefined(self, *inputs: Tensor) -> np.ndarray | bool:
         return inputs[0].element.is_quantized and inputs[0].centered() < 0

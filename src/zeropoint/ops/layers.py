@@ -1,0 +1,92 @@
+"""Normalizations and other layers, as formulas over simpler ops. They take float32 unless they say otherwise."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from zeropoint.arithmetic import Activation, Element, Rounding
+from zeropoint.errors import InvalidModel
+from zeropoint.ops.contraction import Conv2D, FullyConnected
+from zeropoint.ops.conversion import Cast
+from zeropoint.ops.movement import Pad
+from zeropoint.ops.pooling import AveragePool2D
+from zeropoint.ops.powers import DivideBySqrt, Power
+from zeropoint.ops.reduction import Mean, ReduceMax, Sum
+from zeropoint.ops.selection import Maximum
+from zeropoint.ops.terms import Term
+from zeropoint.ops.unary import Clamp, Exp, Log, Sqrt
+
+
+def centered(x: Term, dtype: type[np.number] = np.int32) -> Term:
+    """A quantized tensor's stored values less its zero point, in a plain type."""
+    return x.cast(dtype) - x.element.zero_point if x.element.zero_point else x.cast(dtype)
+
+
+def saturate(x: Term, output: Element) -> Term:
+    """Plain integers as the stored values of a narrower type."""
+    return x.apply(Clamp(*output.limits)).apply(Cast(output))
+
+
+def activate(x: Term, activation: Activation) -> Term:
+    """An activation on its own, for any element type."""
+    return x if activation is Activation.NONE else x.apply(Clamp(*activation.bounds(x.element)))
+
+
+def standardize(x: Term, axes: tuple[int, ...], epsilon: Term | float) -> Term:
+    """(x - mean) / sqrt(variance + epsilon) along some axes."""
+    mean = Mean(axes, keep_dims=True)
+    deviation = x - x.apply(mean)
+    return deviation / ((deviation * deviation).apply(mean) + epsilon).apply(Sqrt())
+
+
+def l2_normalize(x: Term, axis: int, output: Element) -> Term:
+    """x / max(its length along an axis, 1e-6). Quantized bytes give 128ths, in integer arithmetic."""
+    total = Sum((axis,), keep_dims=True)
+    if x.element.is_float:
+        return x / x.constant(1e-6).apply(Maximum(), (x * x).apply(total).apply(Sqrt()))
+    values = centered(x)
+    return saturate((values * 128).apply(DivideBySqrt(), (values * values).apply(total)) + output.zero_point, output)
+
+
+def l2_pool(x: Term, pool: AveragePool2D) -> Term:
+    """The root of the mean square in each window, before the pool's activation."""
+    squares = (x * x).apply(dataclasses.replace(pool, activation=Activation.NONE))
+    return activate(squares.apply(Sqrt()), pool.activation)
+
+
+def local_response_normalize(x: Term, axis: int, radius: int, bias: Term, alpha: Term, beta: Term) -> Term:
+    """x / (bias + alpha * the sum of squares within `radius` along an axis) ** beta."""
+    radius = min(radius, x.shape[axis])
+    window = 2 * radius + 1
+    squares = (x * x).reshape(math.prod(x.shape[:axis]), x.shape[axis], 1, math.prod(x.shape[axis + 1 :]))
+    means = squares.apply(Pad(((0, 0), (radius, radius), (0, 0), (0, 0)))).apply(AveragePool2D((window, 1)))
+    return x * (means.reshape(*x.shape) * (alpha * window) + bias).apply(Power(), beta * -1)
+
+
+def log_softmax(x: Term, axis: int, beta: Term | float) -> Term:
+    """log(softmax(beta * x)) along an axis, for a positive beta."""
+    shifted = (x - x.apply(ReduceMax((axis,), keep_dims=True))) * beta
+    return shifted - shifted.apply(Exp()).apply(Sum((axis,), keep_dims=True)).apply(Log())
+
+
+def batch_matmul(a: Term, b: Term, output: Element, rounding: Rounding) -> Term:
+    """y[..., m, n] = sum over k of a[..., m, k] * b[..., n, k], for floats, int32 or quantized bytes."""
+    (*batch, rows, depth), columns = a.shape, b.shape[-2]
+    if b.shape != (*batch, columns, depth):
+        raise InvalidModel(
+            f"matrices of {rows}x{depth} in a batch of {batch} cannot be multiplied by "
+            f"matrices of {b.shape[-1]}x{columns} in a batch of {list(b.shape[:-2])}"
+        )
+    count = math.prod(batch)
+    if not (output.is_float or output.is_quantized):
+        products = a.reshape(count, rows, 1, depth) * b.reshape(count, 1, columns, depth)
+        return products.apply(Sum((3,))).reshape(*batch, rows, columns)
+    bias = a.constant(np.zeros(count * columns), output.dtype if output.is_float else np.int32)
+    if count == 1:
+        y = a.reshape(rows, depth).apply(FullyConnected(output, rounding=rounding), b.reshape(columns, depth), bias)
+        return y.reshape(*batch, rows, columns)
+    # Each matrix of the batch is one group of a 1x1 convolution, whose pixels are the rows.
+    pixels = a.reshape(count, rows, depth).transpose(1, 0, 2).reshape(1, 1, rows, count * depth)
+    y = pixels.apply(Conv2D(output, rounding=rounding, groups=count), b.reshape(count * columns, 1, 1, depth), bias)
+    return y.reshape(rows, count, columns).transpose(1, 0, 2).reshape(*batch, rows, columns)

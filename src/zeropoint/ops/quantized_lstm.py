@@ -1,0 +1,127 @@
+"""One step of the two integer LSTMs. Values are plain int32 between ops. A gate's sum is Q3.12, and a gate Q0.15."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from zeropoint.arithmetic import Element, Quantization, Rounding
+from zeropoint.arithmetic.sigmoids import logistic_table, tanh_table
+from zeropoint.ops.conversion import Requantize
+from zeropoint.ops.layers import centered, saturate
+from zeropoint.ops.movement import GatherNd, Reinterpret
+from zeropoint.ops.powers import DivideBySqrt
+from zeropoint.ops.recurrent import Gate, Lstm
+from zeropoint.ops.reduction import Sum
+from zeropoint.ops.terms import Term
+from zeropoint.ops.unary import Clamp
+
+_INT16 = Clamp(-(2**15), 2**15 - 1)
+_GATE_INTEGER_BITS = 3
+_EXACT_DEPTH = 256  # 256 * 255 * 255 < 2^24, so float32 sums that many products of bytes exactly, in any order.
+
+
+def _products(x: Term, weights: Term) -> Term:
+    """(x - x_zero) @ (weights - w_zero).T"""
+    x, weights, depth = centered(x, np.float32), centered(weights, np.float32), x.shape[1]
+    runs = (range(start, min(start + _EXACT_DEPTH, depth)) for start in range(0, depth, _EXACT_DEPTH))
+    first, *others = (x.take(1, run).dense(weights.take(1, run)).cast(np.int32) for run in runs)
+    return sum(others, first)
+
+
+def _rescaled(x: Term, real: float | np.floating, rounding: Rounding = Rounding.DOUBLE) -> Term:
+    """x * real, for a real that is rounded to float32."""
+    scaled = x.apply(Reinterpret(Element(np.int32, Quantization(real))))
+    return scaled.apply(Requantize(Element(np.int32, Quantization(1)), rounding)).apply(Reinterpret(x.element))
+
+
+def _shifted(x: Term, bits: int) -> Term:
+    """x / 2^bits. Ties go away from zero."""
+    return _rescaled(x, 2.0**-bits, Rounding.FLOAT64)
+
+
+def _looked_up(x: Term, table: np.ndarray) -> Term:
+    return x.constant(table, np.int16).apply(GatherNd(), (x + 2**15).reshape(*x.shape, 1)).cast(np.int32)
+
+
+def _gate_value(name: str, total: Term) -> Term:
+    return _looked_up(total, (tanh_table if name == "cell" else logistic_table)(_GATE_INTEGER_BITS))
+
+
+def _ratio(a: float, b: float, output: float) -> np.floating:
+    with np.errstate(over="ignore"):
+        return np.float32(a) * np.float32(b) / np.float32(output)
+
+
+def _layer_norm(x: Term, norm: Term, bias: Term) -> Term:
+    """The mean has 10 more fraction bits than x, and so has the bias than the weights."""
+    units, wide, total = x.shape[1], x.cast(np.int64), Sum((1,), keep_dims=True)
+    mean = wide.apply(total) * 2**10 / units
+    # The reference kernels take 2^20 / units as a whole number, which is exact only for a power of two.
+    variance = ((wide * wide).apply(total) * (2**20 // units) - mean * mean) / 2**20
+    standard = (x * 2**10 - mean.cast(np.int32)).apply(DivideBySqrt(), variance.cast(np.int32))
+    return _rescaled(_shifted(standard * centered(norm) + bias, 10), norm.element.scale * 2**12).apply(_INT16)
+
+
+def _clipped(x: Term, limit: float, element: Element) -> Term:
+    """Clamp stored values to their type, and to a real limit unless that is 0."""
+    low, high = element.limits
+    if limit > 0:
+        with np.errstate(over="ignore"):
+            steps = int(min(np.float32(limit) / np.float32(element.scale), high - low))
+        low, high = max(low, element.zero_point - steps), min(high, element.zero_point + steps)
+    return x.apply(Clamp(low, high))
+
+
+def lstm_8x8_16(
+    x: Term, layer: Lstm, output: Term, cell: Term, sum_scales: Mapping[str, float], hidden: Element
+) -> tuple[Term, Term]:
+    """The new output and cell state, for int8 activations and an int16 cell whose scale is 2^-9 to 2^-15.
+
+    `sum_scales` has the scale of each gate's sum before its layer norm, and `hidden` is the projection's input.
+    """
+    cell_bits = -round(math.log2(cell.element.scale))
+
+    def gate_value(name: str, state: Term) -> Term:
+        gate, scale = layer.gates[name], sum_scales[name]
+        (weights,) = gate.weights
+        driven = _products(x, weights) if gate.norm else _products(x, weights) + gate.bias
+        total = _rescaled(driven, _ratio(weights.element.scale, x.element.scale, scale)).apply(_INT16)
+        ratio = _ratio(gate.recurrent.element.scale, output.element.scale, scale)
+        total = (total + _rescaled(_products(output, gate.recurrent), ratio)).apply(_INT16)
+        if gate.peephole:
+            ratio = _ratio(2.0**-cell_bits, gate.peephole.element.scale, scale)
+            total = (total + _rescaled(centered(gate.peephole) * state, ratio)).apply(_INT16)
+        return _gate_value(name, _layer_norm(total, gate.norm, gate.bias) if gate.norm else total)
+
+    state = centered(cell)
+    forget = gate_value("forget", state)
+    admit = gate_value("input", state) if "input" in layer.gates else (2**15 - 1) - forget
+    state = _shifted(forget * state, 15) + _shifted(admit * gate_value("cell", state), 30 - cell_bits)
+    state = _clipped(state, layer.cell_clip, cell.element)
+
+    gated = gate_value("output", state) * _looked_up(state, tanh_table(15 - cell_bits))
+    y = _rescaled(gated, _ratio(2.0**-15, 2.0**-15, hidden.scale)) + hidden.zero_point
+    if layer.projection:
+        sums = _products(saturate(y, hidden), layer.projection)
+        ratio = _ratio(layer.projection.element.scale, hidden.scale, output.element.scale)
+        y = _rescaled(sums + layer.projection_bias if layer.projection_bias else sums, ratio)
+        y = _clipped(y + output.element.zero_point, layer.projection_clip, output.element)
+    return saturate(y, output.element), saturate(state, cell.element)
+
+
+def basic_lstm(x: Term, gates: Mapping[str, Gate], output: Term, cell: Term) -> tuple[Term, Term]:
+    """The new output and cell state, for activations in 128ths, a Q4.11 cell, and weights that share one scale."""
+
+    def gate_value(name: str) -> Term:
+        gate = gates[name]
+        total = _products(x, gate.weights[0]) + _products(output, gate.recurrent) + gate.bias
+        return _gate_value(name, _rescaled(total, gate.recurrent.element.scale * 2**5).apply(_INT16))
+
+    def times(a: Term, b: Term) -> Term:
+        return _rescaled(a * b, 2.0**-15, Rounding.SINGLE)
+
+    admitted = _shifted(times(gate_value("input"), gate_value("cell")), 4)
+    state = (admitted + times(gate_value("forget"), centered(cell))).apply(_INT16)
+    y = times(gate_value("output"), _looked_up((state * 2).apply(_INT16), tanh_table(_GATE_INTEGER_BITS)))
+    return saturate(_shifted(y, 8) + output.element.zero_point, output.element), saturate(state, cell.element)

@@ -1,0 +1,84 @@
+"""Writing a run of ops as a formula."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from zeropoint.arithmetic import Element
+from zeropoint.ir import Builder, Op, Shape, Value
+from zeropoint.ops.binary import Add, Divide, Multiply, Subtract
+from zeropoint.ops.contraction import FullyConnected
+from zeropoint.ops.conversion import Cast
+from zeropoint.ops.movement import Concatenate, Reshape, Slice, Transpose
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A value with its builder. Each operator adds one op, and a Python number becomes a constant of its dtype."""
+
+    builder: Builder
+    value: Value
+
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
+    @property
+    def element(self) -> Element:
+        return self.value.element
+
+    def constant(self, data: float | np.ndarray, dtype: DTypeLike | None = None) -> "Term":
+        return Term(self.builder, self.builder.constant(np.asarray(data, dtype or self.element.dtype)))
+
+    def apply(self, op: Op, *others: "Term | float") -> "Term":
+        """The op's result for this term, followed by the others."""
+        terms = (x if isinstance(x, Term) else self.constant(x) for x in others)
+        return Term(self.builder, self.builder.apply(op, self.value, *(x.value for x in terms)))
+
+    def __add__(self, other: "Term | float") -> "Term":
+        return self.apply(Add(), other)
+
+    def __sub__(self, other: "Term | float") -> "Term":
+        return self.apply(Subtract(), other)
+
+    def __rsub__(self, other: float) -> "Term":
+        return self.constant(other) - self
+
+    def __mul__(self, other: "Term | float") -> "Term":
+        return self.apply(Multiply(), other)
+
+    def __truediv__(self, other: "Term | float") -> "Term":
+        return self.apply(Divide(refuse_zero=False), other)
+
+    def cast(self, dtype: DTypeLike) -> "Term":
+        """The stored values in a plain type."""
+        return self if self.element == Element(dtype) else self.apply(Cast(Element(dtype)))
+
+    def reshape(self, *shape: int) -> "Term":
+        return self if shape == self.shape else self.apply(Reshape(shape))
+
+    def transpose(self, *permutation: int) -> "Term":
+        return self if permutation == tuple(range(len(self.shape))) else self.apply(Transpose(permutation))
+
+    def take(self, axis: int, indices: range) -> "Term":
+        """A slice along one axis."""
+        if indices == range(self.shape[axis]):
+            return self
+        ranges = [range(size) for size in self.shape]
+        ranges[axis] = indices
+        return self.apply(Slice(tuple(ranges)))
+
+    def split(self, axis: int, count: int) -> list["Term"]:
+        """Equal parts along an axis whose size `count` divides."""
+        size = self.shape[axis] // count
+        return [self.take(axis, range(part * size, (part + 1) * size)) for part in range(count)]
+
+    def dense(self, weights: "Term", bias: "Term | None" = None) -> "Term":
+        """x @ weights.T + bias, for float matrices."""
+        return self.apply(FullyConnected(), weights, bias or self.constant(np.zeros(weights.shape[0])))
+
+
+def join(terms: Sequence[Term], axis: int) -> Term:
+    return terms[0].apply(Concatenate(axis), *terms[1:]) if len(terms) > 1 else terms[0]
