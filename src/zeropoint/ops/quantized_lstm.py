@@ -13,7 +13,7 @@ from zeropoint.ops.movement import GatherNd, Reinterpret
 from zeropoint.ops.powers import DivideBySqrt
 from zeropoint.ops.recurrent import Gate, Lstm
 from zeropoint.ops.reduction import Sum
-from zeropoint.ops.terms import Term
+from zeropoint.ops.terms import Term, join
 from zeropoint.ops.unary import Clamp
 
 _INT16 = Clamp(-(2**15), 2**15 - 1)
@@ -111,11 +111,15 @@ def lstm_8x8_16(
 
 
 def basic_lstm(x: Term, gates: Mapping[str, Gate], output: Term, cell: Term) -> tuple[Term, Term]:
-    """The new output and cell state, for activations in 128ths, a Q4.11 cell, and weights that share one scale."""
+    """The new output and cell state, for activations in 128ths, a Q4.11 cell, and weights that share one scale.
+
+    The input comes first among the values, but the recurrent weights come first among the weights. NNAPI's
+    documentation does not say so, but its kernel and its conformance tests do.
+    """
 
     def gate_value(name: str) -> Term:
         gate = gates[name]
-        total = _products(x, gate.weights[0]) + _products(output, gate.recurrent) + gate.bias
+        total = _products(join([x, output], 1), join([gate.recurrent, *gate.weights], 1)) + gate.bias
         return _gate_value(name, _rescaled(total, gate.recurrent.element.scale * 2**5).apply(_INT16))
 
     def times(a: Term, b: Term) -> Term:

@@ -12,10 +12,11 @@ from zeropoint.errors import InvalidInput, InvalidModel, located
 from zeropoint.frontends.nnapi.model import Operand
 from zeropoint.frontends.nnapi.signatures import Binding, Signature, expect_quantization
 from zeropoint.frontends.program import LeadingRows, Scope, Slot
-from zeropoint.ir import Op, Shape, Value
+from zeropoint.ir import Op, Value
+from zeropoint.ops.terms import Term
 
 Choice = TypeVar("Choice")
-Result = Value | LeadingRows
+Result = Term | LeadingRows
 
 _ACTIVATIONS = dict(enumerate([Activation.NONE, Activation.RELU, Activation.RELU1, Activation.RELU6]))
 _FLOAT32 = Element(np.float32)
@@ -46,21 +47,34 @@ class Context:
         """Whether this signature has the input, and it is not omitted."""
         return role in self._values
 
-    def __getitem__(self, role: str) -> Value:
+    def __getitem__(self, role: str) -> Term:
         if role not in self:
             raise self.invalid(role, "the other operands require it, but it is omitted")
         return self.all(role)[0]
 
-    def all(self, role: str) -> list[Value]:
+    def all(self, role: str) -> list[Term]:
         """The tensors of a repeated input."""
-        widen = not self._call.rule.moves_data
-        return [self(ops.Cast(_FLOAT32), x) if widen and x.type.dtype == np.float16 else x for x in self._values[role]]
+        terms = map(self.term, self._values[role])
+        return [x.cast(np.float32) if x.element.is_float and not self._call.rule.moves_data else x for x in terms]
 
-    def optional(self, role: str) -> Value | None:
-        return self[role] if role in self else None  # noqa: SIM401  (there is no `get`)
+    def stored(self, role: str) -> list[Term | None]:
+        """The tensors of an input in their declared type, with None for each that is omitted."""
+        values = (self._scope.value(self._call.slots[x]) for port, x in self._call.inputs if port.role == role)
+        return [value and self.term(value) for value in values]
 
-    def __call__(self, op: Op, *inputs: Value) -> Value:
-        return self.builder.apply(op, *inputs)
+    def real(self, role: str) -> Term:
+        """An input as float32."""
+        return self[role].apply(ops.Dequantize()) if self[role].element.is_quantized else self[role]
+
+    def from_real(self, x: Term, role: str = "output") -> Term:
+        """A float32 result, quantized if the output is."""
+        return x.apply(ops.Quantize(self.element(role))) if self.element(role).is_quantized else x
+
+    def term(self, value: Value) -> Term:
+        return Term(self.builder, value)
+
+    def apply_many(self, op: Op, *inputs: Term) -> list[Term]:
+        return list(map(self.term, self.builder.apply_many(op, *(x.value for x in inputs))))
 
     def operand(self, role: str) -> Operand:
         return self._roles[role][1]
@@ -72,13 +86,16 @@ class Context:
         error.places.append(port.place(operand))
         return error
 
-    def shaped(self, role: str, *shape: int | None) -> Value:
+    def shaped(self, role: str, *shape: int | None) -> Term:
         """An input that must have this shape, in which None is any size."""
         value = self[role]
         wanted = Slot(role, value.element, shape)
         if not wanted.fits(value.shape):
             raise self.invalid(role, f"the shape must be {wanted.declared}, not {list(value.shape)}")
         return value
+
+    def optional(self, role: str, *shape: int) -> Term | None:
+        return self.shaped(role, *shape) if role in self else None
 
     def expect_quantization(self, role: str, scale: float, zero_point: int) -> None:
         """Require these parameters of an operand, if its type is quantized."""
@@ -122,9 +139,9 @@ class Context:
             raise self.invalid(role, f"it must be one of {list(choices)}, not {code}")
         return choices[code]
 
-    def axis(self, rank: int) -> int:
-        """The position of the axis, which is the last if the signature has none."""
-        axis = self.scalar("axis", -1)
+    def axis(self, x: Term, added: int = 0) -> int:
+        """The position of the axis among those of x and any that are added. Without an operand, it is the last."""
+        axis, rank = self.scalar("axis", -1), len(x.shape) + added
         if not -rank <= axis < rank:
             raise self.invalid("axis", f"axis {axis} does not exist at rank {rank}")
         return axis % rank
@@ -142,18 +159,18 @@ class Context:
     def output(self) -> Element:
         return self.element("output")
 
-    def image(self, role: str = "input") -> Value:
-        """An input as NHWC."""
-        return self(ops.Transpose((0, 2, 3, 1)), self[role]) if self.scalar("nchw") else self[role]
+    def nhwc(self, image: Term) -> Term:
+        """An input in the operation's layout, as NHWC."""
+        return image.transpose(0, 2, 3, 1) if self.scalar("nchw") else image
 
-    def in_layout(self, image: Value) -> Value:
+    def in_layout(self, image: Term) -> Term:
         """An NHWC result in the operation's layout."""
-        return self(ops.Transpose((0, 3, 1, 2)), image) if self.scalar("nchw") else image
+        return image.transpose(0, 3, 1, 2) if self.scalar("nchw") else image
 
-    def reshape(self, x: Value, shape: Shape) -> Value:
-        """NNAPI has no tensors of rank 0: where no axis is left, one of size 1 stands in."""
-        shape = shape or (1,)
-        return x if x.shape == shape else self(ops.Reshape(shape), x)
+    def expect_outputs(self, *counts: int) -> None:
+        if self.output_count not in counts:
+            wanted = " or ".join(map(str, counts))
+            raise InvalidModel(f"it has {self.output_count} output(s), but its parameters call for {wanted}")
 
 
 Translation = Callable[[Context], Result | Sequence[Result]]
@@ -176,25 +193,23 @@ class Call:
     outputs: Binding
     slots: Mapping[Operand, Slot]
 
-    def translate(self, scope: Scope) -> list[Result]:
+    def translate(self, scope: Scope) -> list[Value | LeadingRows]:
         """A rule may give more results than the operation has outputs, where the last ones are optional."""
         results = self.rule.translate(Context(self, scope))
-        results = results if isinstance(results, Sequence) else [results]
-        pairs = zip(results, self.outputs, strict=False)
-        return [_as_declared(scope, result, self.slots[operand].element) for result, (_, operand) in pairs]
+        pairs = zip(results if isinstance(results, Sequence) else [results], self.outputs, strict=False)
+        return [
+            LeadingRows(self._declared(Term(scope.builder, y.padded), operand), y.count)
+            if isinstance(y, LeadingRows)
+            else self._declared(y, operand)
+            for y, (_, operand) in pairs
+        ]
 
-
-def _as_declared(scope: Scope, result: Result, declared: Element) -> Result:
-    if isinstance(result, LeadingRows):
-        return LeadingRows(_narrowed(scope, result.padded, declared), result.count)
-    return _narrowed(scope, result, declared)
-
-
-def _narrowed(scope: Scope, value: Value, declared: Element) -> Value:
-    if value.element == declared:
-        return value
-    assert value.element == _FLOAT32 and declared.is_float, f"a rule gave {value.element} for {declared}"
-    return scope.builder.apply(ops.Cast(declared), value)
+    def _declared(self, y: Term, operand: Operand) -> Value:
+        """NNAPI has no tensors of rank 0: where no axis is left, one of size 1 stands in."""
+        element = self.slots[operand].element
+        y = y.cast(element.dtype) if element.is_float else y
+        assert y.element == element, f"{self.name} gave {y.element} for {element}"
+        return (y.reshape(1) if operand.type.is_tensor and not y.shape else y).value
 
 
 RULES: dict[str, Rule] = {}

@@ -2,13 +2,14 @@
 
     "input:T/4 bias:B/1? axis | nchw:bool -> output:S"
 
-An operand is `role:kind`, or a bare role for an INT32 scalar. `/4` or `/1-4` gives its rank, `?` lets it be
-omitted, and `*` repeats it once or more. A list may end at any `|`. A kind is one or more names of `TYPES`,
+An operand is `role:kind`, or a bare role for an INT32 scalar. `/4`, `/1-4` or `/2-` gives its rank, `?` lets it
+be omitted, and `*` repeats it once or more. A list may end at any `|`. A kind is one or more names of `TYPES`,
 joined by commas, or follows from the operation's main type, which is that of its first `T`:
 
     T  the main type                    S  the main type, with the first `T`'s scale and zero point
     F  a float scalar to match          B  a bias: TENSOR_INT32, unless the main type is a float
     W  weights: also per channel        X  boxes: TENSOR_QUANT16_ASYMM in eighths, unless it is a float
+    V  a scalar for one stored value    A  anchors: the same, but TENSOR_QUANT16_SYMM
 """
 
 import re
@@ -43,7 +44,7 @@ REAL = f"{FLOAT},{QUANTIZED}"
 NUMBER = f"{REAL},i32"
 ANY = f"{NUMBER},b8,s8,u16,s16"
 
-_PORT = re.compile(r"(\w+)(?::([\w,]+))?(?:/(\d)(?:-(\d))?)?([?*]?)")
+_PORT = re.compile(r"(\w+)(?::([\w,]+))?(?:/(\d)(-\d?)?)?(\??)(\*?)")
 
 
 def _types(names: str) -> tuple[OperandType, ...]:
@@ -64,9 +65,9 @@ class Port:
     def parse(cls, text: str) -> "Port":
         match = _PORT.fullmatch(text)
         assert match, text
-        role, kind, least, most, mark = match.groups()
-        ranks = range(int(least), int(most or least) + 1) if least else range(MAX_RANK + 1)
-        return cls(role, kind or "int", ranks, mark == "?", mark == "*")
+        role, kind, least, dash, optional, repeated = match.groups()
+        most = (dash[1:] if dash else least) or MAX_RANK
+        return cls(role, kind or "int", range(int(least or 0), int(most) + 1), bool(optional), bool(repeated))
 
     def place(self, operand: Operand) -> str:
         return f"{self.role.replace('_', ' ')}, {operand}"
@@ -82,12 +83,14 @@ class Port:
                 return (main,)
             case "F":
                 return _types("half" if main is OperandType.TENSOR_FLOAT16 else "float")
+            case "V":
+                return _types({"float16": "half", "float32": "float"}.get(main.dtype.name, "int"))
             case "B":
                 return _types("i32") if main.is_quantized else (main,)
             case "W":
                 return (main, TYPES["c8"]) if main.is_quantized else (main,)
-            case "X":
-                return _types("u16") if main.is_quantized else (main,)
+            case "X" | "A":
+                return _types("u16" if self.kind == "X" else "s16") if main.is_quantized else (main,)
         return _types(self.kind)
 
 
@@ -175,7 +178,7 @@ class _Match:
             port.expect_rank(x.dimensions)
         if x.type.is_quantized and port.kind == "S":
             expect_quantization(x, self._main.scale, self._main.zero_point)
-        if x.type.is_quantized and port.kind == "X":
+        if x.type.is_quantized and port.kind in ("X", "A"):
             expect_quantization(x, 0.125, 0)
 
 

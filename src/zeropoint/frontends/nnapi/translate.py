@@ -5,7 +5,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from zeropoint.errors import InvalidModel, UnsupportedModel, located
-from zeropoint.frontends.nnapi import math_rules  # noqa: F401  (they fill RULES)
+from zeropoint.frontends.nnapi import (  # noqa: F401  (they fill RULES)
+    detection_rules,
+    layer_rules,
+    lookup_rules,
+    math_rules,
+    recurrent_rules,
+    shape_rules,
+)
 from zeropoint.frontends.nnapi.context import RULES, Call
 from zeropoint.frontends.nnapi.model import Model, Operand, Operation, element_of
 from zeropoint.frontends.nnapi.operand_types import OperandType
