@@ -18,9 +18,9 @@ from zeropoint.ops.terms import Term
 from zeropoint.ops.unary import Clamp, Exp, Log, Sqrt
 
 
-def centered(x: Term, dtype: type[np.number] = np.int32) -> Term:
-    """A quantized tensor's stored values less its zero point, in a plain type."""
-    return x.cast(dtype) - x.element.zero_point if x.element.zero_point else x.cast(dtype)
+def centered(x: Term) -> Term:
+    """A quantized tensor's stored values less its zero point, as plain int32."""
+    return x.cast(np.int32) - x.element.zero_point if x.element.zero_point else x.cast(np.int32)
 
 
 def saturate(x: Term, output: Element) -> Term:

@@ -7,6 +7,7 @@ import numpy as np
 
 from zeropoint.arithmetic import Element, Quantization, Rounding
 from zeropoint.arithmetic.sigmoids import logistic_table, tanh_table
+from zeropoint.ops.contraction import FullyConnected
 from zeropoint.ops.conversion import Requantize
 from zeropoint.ops.layers import centered, saturate
 from zeropoint.ops.movement import GatherNd, Reinterpret
@@ -18,15 +19,11 @@ from zeropoint.ops.unary import Clamp
 
 _INT16 = Clamp(-(2**15), 2**15 - 1)
 _GATE_INTEGER_BITS = 3
-_EXACT_DEPTH = 256  # 256 * 255 * 255 < 2^24, so float32 sums that many products of bytes exactly, in any order.
 
 
-def _products(x: Term, weights: Term) -> Term:
-    """(x - x_zero) @ (weights - w_zero).T"""
-    x, weights, depth = centered(x, np.float32), centered(weights, np.float32), x.shape[1]
-    runs = (range(start, min(start + _EXACT_DEPTH, depth)) for start in range(0, depth, _EXACT_DEPTH))
-    first, *others = (x.take(1, run).dense(weights.take(1, run)).cast(np.int32) for run in runs)
-    return sum(others, first)
+def _products(x: Term, weights: Term, bias: Term | None = None) -> Term:
+    """(x - x_zero) @ (weights - w_zero).T + bias"""
+    return x.apply(FullyConnected(Element(np.int32)), weights, bias or x.constant(np.zeros(weights.shape[0]), np.int32))
 
 
 def _rescaled(x: Term, real: float | np.floating, rounding: Rounding = Rounding.DOUBLE) -> Term:
@@ -68,7 +65,7 @@ def _clipped(x: Term, limit: float, element: Element) -> Term:
     low, high = element.limits
     if limit > 0:
         with np.errstate(over="ignore"):
-            steps = int(min(np.float32(limit) / np.float32(element.scale), high - low))
+            steps = int(np.minimum(np.float32(limit) / np.float32(element.scale), high - low))
         low, high = max(low, element.zero_point - steps), min(high, element.zero_point + steps)
     return x.apply(Clamp(low, high))
 
@@ -85,7 +82,7 @@ def lstm_8x8_16(
     def gate_value(name: str, state: Term) -> Term:
         gate, scale = layer.gates[name], sum_scales[name]
         (weights,) = gate.weights
-        driven = _products(x, weights) if gate.norm else _products(x, weights) + gate.bias
+        driven = _products(x, weights, None if gate.norm else gate.bias)
         total = _rescaled(driven, _ratio(weights.element.scale, x.element.scale, scale)).apply(_INT16)
         ratio = _ratio(gate.recurrent.element.scale, output.element.scale, scale)
         total = (total + _rescaled(_products(output, gate.recurrent), ratio)).apply(_INT16)
@@ -103,10 +100,9 @@ def lstm_8x8_16(
     gated = gate_value("output", state) * _looked_up(state, tanh_table(15 - cell_bits))
     y = _rescaled(gated, _ratio(2.0**-15, 2.0**-15, hidden.scale)) + hidden.zero_point
     if layer.projection:
-        sums = _products(saturate(y, hidden), layer.projection)
+        sums = _products(saturate(y, hidden), layer.projection, layer.projection_bias)
         ratio = _ratio(layer.projection.element.scale, hidden.scale, output.element.scale)
-        y = _rescaled(sums + layer.projection_bias if layer.projection_bias else sums, ratio)
-        y = _clipped(y + output.element.zero_point, layer.projection_clip, output.element)
+        y = _clipped(_rescaled(sums, ratio) + output.element.zero_point, layer.projection_clip, output.element)
     return saturate(y, output.element), saturate(state, cell.element)
 
 
@@ -119,7 +115,7 @@ def basic_lstm(x: Term, gates: Mapping[str, Gate], output: Term, cell: Term) -> 
 
     def gate_value(name: str) -> Term:
         gate = gates[name]
-        total = _products(join([x, output], 1), join([gate.recurrent, *gate.weights], 1)) + gate.bias
+        total = _products(join([x, output], 1), join([gate.recurrent, *gate.weights], 1), gate.bias)
         return _gate_value(name, _rescaled(total, gate.recurrent.element.scale * 2**5).apply(_INT16))
 
     def times(a: Term, b: Term) -> Term:

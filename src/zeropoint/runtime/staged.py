@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -21,6 +21,20 @@ Arrays = Sequence[np.ndarray | None]
 """None stands for an omitted tensor."""
 
 
+class _Deadline:
+    def __init__(self, seconds: float) -> None:
+        self._end = time.monotonic() + seconds
+
+    def has_passed(self) -> bool:
+        return time.monotonic() > self._end
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self._end += time.monotonic() - start
+
+
 class _StageCache:
     """The most recently used specializations of the stage that starts at one step."""
 
@@ -32,6 +46,10 @@ class _StageCache:
         self._lock = threading.Lock()
         self.reference_operators: tuple[Origin, ...] = ()
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._variants
+
     def get(self, shapes: Mapping[Slot, Shape], arrays: Mapping[Slot, np.ndarray]) -> tuple[Stage, Executor]:
         with self._lock:
             key = self._key(shapes, arrays)
@@ -41,7 +59,7 @@ class _StageCache:
             live = {slot: shapes[slot] for slot in self._live if slot in shapes}
             stage = StageTranslation(live, arrays).translate(self._program, self._start)
             executor = self._options.executor(stage.graph)
-            origins = (node.origin for node in executor.reference_nodes)
+            origins = (origin for node in executor.reference_nodes for origin in node.origins)
             self.reference_operators = tuple(dict.fromkeys([*self.reference_operators, *origins]))
             self._parameters += tuple(stage.parameters.difference(self._parameters))
             self._variants[self._key(shapes, arrays)] = stage, executor
@@ -91,7 +109,7 @@ class StagedExecutor:
         key = program, position
         return self._caches.get(key) or self._caches.setdefault(key, _StageCache(program, position, self._options))
 
-    def _run(self, program: Program, inputs: Arrays, deadline: float | None) -> list[np.ndarray]:
+    def _run(self, program: Program, inputs: Arrays, deadline: _Deadline | None) -> list[np.ndarray]:
         arrays: dict[Slot, np.ndarray] = {}
         with located(program.name):
             _fill(arrays, program.inputs, inputs)
@@ -99,7 +117,7 @@ class StagedExecutor:
             while position < len(program.steps):
                 step = program.steps[position]
                 if isinstance(step, Compute):
-                    position = self._run_stage(program, position, arrays)
+                    position = self._run_stage(program, position, arrays, deadline)
                 else:
                     with located(step.origin):
                         given = [arrays.get(slot, slot.constant) for slot in step.inputs]
@@ -107,9 +125,14 @@ class StagedExecutor:
                     position += 1
             return [_required(arrays.get(slot, slot.constant), slot.label) for slot in program.outputs]
 
-    def _run_stage(self, program: Program, start: int, arrays: dict[Slot, np.ndarray]) -> int:
+    def _run_stage(
+        self, program: Program, start: int, arrays: dict[Slot, np.ndarray], deadline: _Deadline | None
+    ) -> int:
         shapes = {slot: array.shape for slot, array in arrays.items()}
-        stage, executor = self._cache(program, start).get(shapes, arrays)
+        cache = self._cache(program, start)
+        # Only a stage's first compilation is free, or an endless loop whose shapes keep changing would outlast it.
+        with deadline.paused() if deadline and cache.is_empty else contextlib.nullcontext():
+            stage, executor = cache.get(shapes, arrays)
         results = executor.run([arrays[slot] for slot in stage.inputs])
         for slot, result, count in stage.outputs:
             arrays[slot] = results[result]
@@ -119,15 +142,15 @@ class StagedExecutor:
                     expect_declared_shape(slot, arrays[slot].shape)
         return stage.end
 
-    def _run_control_flow(self, step: Step, given: Arrays, deadline: float | None) -> Arrays:
+    def _run_control_flow(self, step: Step, given: Arrays, deadline: _Deadline | None) -> Arrays:
         if isinstance(step, If):
             return self._run(step.then if _is_true(given[0]) else step.otherwise, given[1:], deadline)
         assert isinstance(step, While)
         if deadline is None:  # An inner loop has only the time that the outermost has left.
-            deadline = time.monotonic() + self._loop_timeout
+            deadline = _Deadline(self._loop_timeout)
         state = list(given)
         while _is_true(self._run(step.condition, state, deadline)[0]):
-            if time.monotonic() > deadline:
+            if deadline.has_passed():
                 raise InvalidInput(f"the loop did not end within its timeout of {self._loop_timeout:g} s")
             state[: len(step.body.outputs)] = self._run(step.body, state, deadline)
         return state[: len(step.outputs)]

@@ -60,7 +60,7 @@ class Context:
     def stored(self, role: str) -> list[Term | None]:
         """The tensors of an input in their declared type, with None for each that is omitted."""
         values = (self._scope.value(self._call.slots[x]) for port, x in self._call.inputs if port.role == role)
-        return [value and self.term(value) for value in values]
+        return [self.term(value) if value else None for value in values]
 
     def real(self, role: str) -> Term:
         """An input as float32."""
