@@ -3,6 +3,7 @@
 import dataclasses
 
 from zeropoint import ops
+from zeropoint.arithmetic import Element
 from zeropoint.ir import Node, Value
 from zeropoint.passes.rewrite import Rewriter
 
@@ -15,7 +16,10 @@ def lower_fully_connected(r: Rewriter, node: Node) -> Value | None:
     x, weights, bias = node.inputs
     (rows, depth), units = x.shape, weights.shape[0]
     image = r.apply(ops.Reshape((1, 1, rows, depth)), x, like=node)
-    filters = r.apply(ops.Reshape((units, 1, 1, depth)), weights, like=node)
+    plain = r.apply(ops.Reinterpret(Element(weights.type.dtype)), weights, like=node)  # Reshape takes only one scale.
+    filters = r.apply(
+        ops.Reinterpret(weights.element), r.apply(ops.Reshape((units, 1, 1, depth)), plain, like=node), like=node
+    )
     y = r.apply(ops.Conv2D(op.output, op.activation, op.rounding), image, filters, bias, like=node)
     return r.apply(ops.Reshape((rows, units)), y, like=node)
 

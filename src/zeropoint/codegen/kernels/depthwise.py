@@ -90,7 +90,7 @@ class DepthwisePlan:
         images, rows, _, _ = self.node.output.shape
         size = self.dot.group
         fetch = size * (self.pieces + size.bit_length() - 1)
-        pixel = (len(self.groups) - len(self.successors)) * fetch + self.pieces
+        pixel: float = (len(self.groups) - len(self.successors)) * fetch + self.pieces
         pixel += size * (len(self.groups) * (self.target.dots[self.dot] + 0.5) + 5)
         return images * rows * self.blocks * (self.stretch * pixel + len(self.successors) * fetch + 10)
 

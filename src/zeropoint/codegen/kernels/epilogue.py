@@ -8,6 +8,7 @@ import numpy as np
 from zeropoint.arithmetic import Requantizer
 from zeropoint.codegen.dsl import F32, I32, Buffer, Index, Type, Val, concatenate
 from zeropoint.codegen.kernels.fixed_point import rescale
+from zeropoint.codegen.kernels.formulas import activated
 from zeropoint.codegen.kernels.levels import to_levels
 from zeropoint.codegen.kernels.lookup import evaluate_plane, plane_of
 from zeropoint.codegen.kernels.narrow import LevelRange, narrow, packing_positions, vectors_per_store
@@ -82,7 +83,7 @@ class Epilogue:
         The vectors of a block are rescaled in the same way. Lanes that are never stored may name any channel.
         """
         assert isinstance(node.op, Contraction)
-        self._k, self._channels, self._op = k, channels, node.op
+        self._k, self._channels, self._op, self._element = k, channels, node.op, node.output.element
         self._residual = destination.residual
         self.output = k.output(destination.placed, reach)
         self._other = k.input(self._residual.other, reach) if self._residual else None
@@ -116,8 +117,7 @@ class Epilogue:
     def rescaled(self, sums: Tile, first: Index) -> Tile:
         """The results, without their zero point, of the block that starts at the vector `first`."""
         if self._requantizer is None:
-            low, high = self._op.activation.value
-            return [[x.clamp(low, high) if x.type.is_float and np.isfinite(low) else x for x in row] for row in sums]
+            return [[activated(x, self._op.activation, self._element) for x in row] for row in sums]
         if self._mixed is None:
             return self._rescale_all(sums, first, self._all_exact)
         results = [[self._k.variable(x) for x in row] for row in sums]

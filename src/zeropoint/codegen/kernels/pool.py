@@ -45,7 +45,8 @@ def _pool(low: Lowering, node: Node, lanes: int, summarize: Callable[[Kernel, _C
 
         def span(axis: int, position: Index) -> Span:
             first, size = position * window.stride[axis] - window.padding[axis][0], source.shape[1 + axis]
-            return Span(*(k.value(k.clamp(edge, 0, size)) for edge in (first, first + window.size[axis])), size)
+            begin, end = (k.value(k.clamp(edge, 0, size)) for edge in (first, first + window.size[axis]))
+            return Span(begin, end, size)
 
         with k.loop(k.rows) as row, k.loop(columns) as column, k.loop(k.parts) as part:
             image, line = k.unravel(row, (images, rows))

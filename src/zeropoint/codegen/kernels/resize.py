@@ -60,7 +60,10 @@ def _lower_bilinear(low: Lowering, node: Node) -> None:
     weighted = Placed.new(dtype, (images * op.size[0], 1 if op.fixed_point else 2, width, channels))
 
     with low.step("bilinear rows", weighted.size / lanes * 6, images * op.size[0]) as k:
-        x, y = k.input(source, _reach(*rows.indices, source.shape)), k.output(weighted, k.evenly(weighted))
+        x, y = (
+            k.input(source, _reach(rows.indices[0], rows.indices[1], source.shape)),
+            k.output(weighted, k.evenly(weighted)),
+        )
         indices, weights = k.constant(rows.indices.astype(np.int32)), k.constant(rows.weights.astype(dtype))
         with k.loop(k.rows) as row:
             image, line = k.unravel(row, (images, op.size[0]))
