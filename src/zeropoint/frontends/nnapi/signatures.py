@@ -9,7 +9,7 @@ joined by commas, or follows from the operation's main type, which is that of it
     T  the main type                    S  the main type, with the first `T`'s scale and zero point
     F  a float scalar to match          B  a bias: TENSOR_INT32, unless the main type is a float
     W  weights: also per channel        X  boxes: TENSOR_QUANT16_ASYMM in eighths, unless it is a float
-    V  a scalar for one stored value    A  anchors: the same, but TENSOR_QUANT16_SYMM
+    V  a scalar for one stored value    A  anchors: like X, but TENSOR_QUANT16_SYMM
 """
 
 import re
