@@ -1,6 +1,6 @@
 """From nodes to steps: the table of kernel families, and the bookkeeping of where each value is kept."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -70,7 +70,7 @@ class Lowering:
         self._outputs = set(graph.outputs)
         self._copies = {value: [placed] for value, placed in zip(graph.inputs, self.inputs, strict=True)}
         self._absorbed: set[Node] = set()
-        self._plans: dict[tuple[object, Node], Any] = {}
+        self._made: dict[Hashable, Any] = {}
         self._origins: tuple[Origin, ...] = ()
 
     def run(self) -> list[Placed]:
@@ -137,11 +137,15 @@ class Lowering:
         self._absorbed.add(node)
         self._origins += node.origins
 
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """The result of `make`, which is called only the first time that this key is seen."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
     def plan(self, make: Callable[[Node, Target], T], node: Node) -> T:
-        """The result of `make`, computed once, for decisions that a node's producer needs to know too."""
-        if (make, node) not in self._plans:
-            self._plans[make, node] = make(node, self.target)
-        return self._plans[make, node]
+        """A decision about a node, which its producer may need to know too."""
+        return self.once((make, node), lambda: make(node, self.target))
 
     @contextmanager
     def step(

@@ -1,5 +1,6 @@
 """Convolution as one matrix product for each tile of output pixels, read straight from the NHWC input."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from zeropoint.codegen.dsl import I64, Buffer, Index, Span, Val, Variable
 from zeropoint.codegen.kernels.epilogue import Destination, Epilogue
+from zeropoint.codegen.kernels.filters import Filters
 from zeropoint.codegen.kernels.pad import padded_image
 from zeropoint.codegen.kernels.tiles import TileShape, choose_tile, multiply_step, overlapping
-from zeropoint.codegen.kernels.weights import Filters, PackedWeights, extra_share, group_weights, pack_weights
+from zeropoint.codegen.kernels.weights import PackedWeights, extra_share, group_weights, pack_weights
 from zeropoint.codegen.lowering import Lowering
 from zeropoint.codegen.steps import Kernel, Placed, Reach
 from zeropoint.codegen.targets import Dot, Target
@@ -20,16 +22,21 @@ _MAX_UNROLLED_DOTS = 48
 _WEIGHT_BYTES_PER_INSTRUCTION = 8  # What streaming the weights from L2 or beyond costs.
 _RESIDENT_WEIGHT_BYTES = 12 * 1024  # Weights this small stay in L1 while the pixels stream past.
 
+Triple = tuple[int, int, int]
+
 
 @dataclass(frozen=True)
 class Grid:
     """Where the output pixels [images, lines, pixels] find their inputs and put their results, in elements."""
 
-    shape: tuple[int, int, int]
-    input_strides: tuple[int, int, int]
-    output_strides: tuple[int, int, int]
+    shape: Triple
+    input_strides: Triple
+    output_strides: Triple
     offsets: np.ndarray
-    """Of each input that the first group of channels reads, from the pixel's first."""
+    """Of each input that a filter reads."""
+    group_inputs: np.ndarray
+    group_outputs: np.ndarray
+    """The filters are cut into equal groups, each of which reads and writes at an offset of its own."""
 
     @staticmethod
     def of(node: Node) -> "Grid":
@@ -39,40 +46,53 @@ class Grid:
         images, lines, pixels, outputs = node.output.shape
         height, width = (x.shape[1 + axis] + sum(op.padding[axis]) for axis in (0, 1))
         channels = x.shape[3]
-        i, j, depth = np.indices(weights.shape[1:]).reshape(3, -1)
-        offsets = (i * op.dilation[0] * width + j * op.dilation[1]) * channels + depth
-        shape = [images, lines, pixels]
-        strides = [height * width * channels, op.stride[0] * width * channels, op.stride[1] * channels]
+        shape = images, lines, pixels
+        strides = height * width * channels, op.stride[0] * width * channels, op.stride[1] * channels
         # Lines that follow on in the input, as in a 1x1 layer, make one long line that wastes less in its last tile.
         for _ in range(2):
             if shape[2] == 1 or shape[1] == 1 or strides[1] == shape[2] * strides[2]:
                 step = strides[1] if shape[2] == 1 else strides[2]
-                shape, strides = [1, shape[0], shape[1] * shape[2]], [0, strides[0], step]
-        output_strides = shape[1] * shape[2] * outputs, shape[2] * outputs, outputs
-        return Grid((shape[0], shape[1], shape[2]), (strides[0], strides[1], strides[2]), output_strides, offsets)
+                shape, strides = (1, shape[0], shape[1] * shape[2]), (0, strides[0], step)
+        i, j, depth = np.indices(weights.shape[1:]).reshape(3, -1)
+        return Grid(
+            shape,
+            strides,
+            output_strides=(shape[1] * shape[2] * outputs, shape[2] * outputs, outputs),
+            offsets=(i * op.dilation[0] * width + j * op.dilation[1]) * channels + depth,
+            group_inputs=np.arange(0, channels, weights.shape[3]),
+            group_outputs=np.arange(0, outputs, outputs // op.groups),
+        )
+
+    @property
+    def groups(self) -> int:
+        return self.group_inputs.size
+
+    @property
+    def shortest_run(self) -> int:
+        """Of inputs that are neighbours in memory."""
+        ends = np.flatnonzero(np.diff(self.offsets) != 1)
+        return int(np.diff(ends, prepend=-1, append=self.offsets.size - 1).min())
 
 
 @dataclass(frozen=True)
 class DirectPlan:
-    node: Node
     filters: Filters
     target: Target
     dot: Dot
     grid: Grid
-    groups: int = 1
 
     @property
     def input_dtype(self) -> np.dtype:
         return self.dot.input
 
     @property
-    def group_outputs(self) -> int:
-        return len(self.filters.weights) // self.groups
+    def channels(self) -> int:
+        """In each group."""
+        return len(self.filters.weights) // self.grid.groups
 
     @property
     def vectors(self) -> int:
-        """Of channels, in each group."""
-        return -(-self.group_outputs // self.target.lanes)
+        return -(-self.channels // self.target.lanes)
 
     @cached_property
     def steps(self) -> tuple[np.ndarray, np.ndarray]:
@@ -86,87 +106,92 @@ class DirectPlan:
         return choose_tile(self.target, self.dot, self.grid.shape[2], self.vectors, offsets.size, extra)
 
     @property
+    def tiles(self) -> Triple:
+        images, lines, pixels = self.grid.shape
+        return images, lines, -(-pixels // self.tile.pixels)
+
+    @property
     def instructions(self) -> float:
-        images, lines, _ = self.grid.shape
+        lines = self.grid.shape[0] * self.grid.shape[1] * self.grid.groups
         weight_bytes = self.filters.weights.size * self.dot.weights.itemsize
-        return images * lines * self.groups * self.tile.instructions + weight_bytes / _WEIGHT_BYTES_PER_INSTRUCTION
+        return lines * self.tile.instructions + weight_bytes / _WEIGHT_BYTES_PER_INSTRUCTION
 
     def lower(self, low: Lowering) -> None:
-        assert isinstance(self.node.op, Conv2D)
-        x = padded_image(low, self.node.inputs[0], self.input_dtype, self.node.op.padding)
-        self.emit(low, x, Destination.of(low, self.node))
+        node = self.filters.node
+        assert isinstance(node.op, Conv2D)
+        self.emit(low, padded_image(low, node.inputs[0], self.input_dtype, node.op.padding), Destination.of(low, node))
+
+    def _reach(self, strides: Triple, extent: int) -> Reach:
+        """For an array in which each pixel touches `extent` elements."""
+        (_, lines, per_line), size = self.tiles, self.tile.pixels
+
+        def start(row: int) -> int:
+            line, index = divmod(row, per_line)
+            pixel = min(index * size, self.grid.shape[2] - size)
+            return line // lines * strides[0] + line % lines * strides[1] + pixel * strides[2]
+
+        return lambda begin, end: (start(begin), start(end - 1) + (size - 1) * strides[2] + extent)
 
     def emit(self, low: Lowering, x: Placed, destination: Destination) -> None:
         """One row of the kernel is a tile of pixels, and one part a block of channels."""
-        tile, grid, lanes = self.tile, self.grid, self.target.lanes
-        tiles = (*grid.shape[:2], -(-grid.shape[2] // tile.pixels))
-        widths = [min(tile.vectors, self.vectors - first) for first in range(0, self.vectors, tile.vectors)]
-        positions = {width: destination.positions(low, width) for width in widths}
-        in_group = np.concatenate([positions[w] + block * tile.vectors * lanes for block, w in enumerate(widths)])
-        in_group = in_group.clip(max=self.group_outputs - 1)
-        channels = np.concatenate([in_group + group * self.group_outputs for group in range(self.groups)])
-        blocks = np.arange(self.groups * len(widths)).repeat(widths * self.groups)
-        packed = pack_weights(self.dot, *self.steps, channels)
-        depth = self.filters.weights.shape[3]
-
-        def reach(strides: tuple[int, int, int], extent: int) -> Reach:
-            def start(row: int) -> int:
-                line, index = divmod(row, tiles[2])
-                pixel = min(index * tile.pixels, grid.shape[2] - tile.pixels)
-                return line // tiles[1] * strides[0] + line % tiles[1] * strides[1] + pixel * strides[2]
-
-            return lambda begin, end: (start(begin), start(end - 1) + (tile.pixels - 1) * strides[2] + extent)
+        tile, grid, filters, lanes = self.tile, self.grid, self.filters, self.target.lanes
+        in_group = destination.arrange(lanes, self.channels, tile.vectors)
+        blocks = [block + group * self.channels for group in range(grid.groups) for block in in_group]
+        packed = pack_weights(self.dot, *self.steps, blocks, filters.dtype_for(self.dot))
+        pixels, outputs = math.prod(grid.shape), len(filters.weights)
+        is_dense = grid.output_strides[2] == outputs and pixels * outputs == destination.placed.size
 
         name = f"contraction {tile.pixels}x{tile.vectors * lanes} {self.dot.name.lower()}"
-        with low.step(name, self.instructions, int(np.prod(tiles)), blocks[-1] + 1, self.node.macs) as k:
-            source = k.input(x, reach(grid.input_strides, int(grid.offsets[-1]) + (self.groups - 1) * depth + 1))
-            outputs = reach(grid.output_strides, len(self.filters.weights))
-            epilogue = Epilogue(k, self.node, self.filters, channels, blocks, destination, outputs)
-            product = _Product(k, self.dot, packed, blocks, min(self.dot.group, _shortest_run(grid.offsets)))
-
-            def emit_block(row: Index, group: Index, block: Index, width: int, count: int) -> None:
-                image, line, index = k.unravel(row, tiles)
-                pixel = overlapping(k, index, tile.pixels, grid.shape[2])
-                first = group * self.vectors + block * tile.vectors
-                inputs = source.with_strides(*grid.input_strides, 1).at(image, line, pixel, group * depth)
-                biases = [epilogue.bias(first + v) for v in range(width)]
-                sums = product.sums(inputs.with_strides(grid.input_strides[2], 1), tile.pixels, first, biases)
-                at = image * grid.output_strides[0] + line * grid.output_strides[1] + pixel * grid.output_strides[2]
-                at += group * self.group_outputs + block * tile.vectors * lanes
-                pixels = [index * grid.output_strides[2] for index in range(tile.pixels)]
-                epilogue.store(epilogue.rescaled(sums, first), at, pixels, count, positions[width])
+        with low.step(name, self.instructions, math.prod(self.tiles), len(blocks), pixels * filters.weights.size) as k:
+            source = k.input(x, self._reach(grid.input_strides, int(grid.offsets[-1] + grid.group_inputs.max()) + 1))
+            product = _Product(k, self.dot, packed, k.input(filters.place(low, packed.main)), grid.shortest_run)
+            reach = self._reach(grid.output_strides, outputs) if is_dense else None
+            epilogue = Epilogue(low, k, filters, blocks, destination, reach)
+            group_inputs, group_outputs = (_Offsets(k, table) for table in (grid.group_inputs, grid.group_outputs))
 
             def emit_cell(row: Index, part: Index) -> None:
-                group, block = k.unravel(part, (self.groups, len(widths)))
-                for first, count in k.tile_at(block, self.group_outputs, tile.vectors * lanes):
-                    emit_block(row, group, first, -(-count // lanes), count)
+                image, line, index = k.unravel(row, self.tiles)
+                position = image, line, overlapping(k, index, tile.pixels, grid.shape[2])
+                group, some_block = k.unravel(part, (grid.groups, len(in_group)))
+                inputs = source.with_strides(*grid.input_strides, 1).at(*position, group_inputs[group])
+                at = sum((i * s for i, s in zip(position, grid.output_strides, strict=True)), group_outputs[group])
+                for block, count in k.tile_at(some_block, self.channels, tile.vectors * lanes):
+                    first = group * self.vectors + block * tile.vectors
+                    biases = [epilogue.bias(first + v) for v in range(-(-count // lanes))]
+                    sums = product.sums(inputs.with_strides(grid.input_strides[2], 1), tile.pixels, first, biases)
+                    places = [pixel * grid.output_strides[2] for pixel in range(tile.pixels)]
+                    epilogue.store(epilogue.rescaled(sums, first), at + block * tile.vectors * lanes, places, count)
 
-            pixels_outside = packed.main.nbytes <= _RESIDENT_WEIGHT_BYTES
-            outer_span, inner_span = (k.rows, k.parts) if pixels_outside else (k.parts, k.rows)
-            with k.loop(outer_span) as outer, k.loop(inner_span) as inner:
-                emit_cell(*((outer, inner) if pixels_outside else (inner, outer)))
+            if packed.main.size * self.dot.weights.itemsize <= _RESIDENT_WEIGHT_BYTES:
+                with k.loop(k.rows) as row, k.loop(k.parts) as part:
+                    emit_cell(row, part)
+            else:
+                with k.loop(k.parts) as part, k.loop(k.rows) as row:
+                    emit_cell(row, part)
 
 
-def _shortest_run(offsets: np.ndarray) -> int:
-    return int(np.diff(np.flatnonzero(np.diff(offsets) != 1), prepend=-1, append=offsets.size - 1).min())
+class _Offsets:
+    """A list of positions as a kernel sees it: computed if they are evenly spaced, and otherwise loaded."""
+
+    def __init__(self, k: Kernel, offsets: np.ndarray) -> None:
+        self._first, self._high = int(offsets[0]), int(offsets.max())
+        self._step = int(offsets[1] - offsets[0]) if offsets.size > 1 else 0
+        self._table = None if (np.diff(offsets) == self._step).all() else k.constant(offsets.astype(np.int32))
+
+    def __getitem__(self, index: Index) -> Index:
+        return self._table.load_index(index, high=self._high) if self._table else index * self._step + self._first
 
 
 class _Product:
     """The packed weights as a kernel sees them."""
 
-    def __init__(self, k: Kernel, dot: Dot, packed: PackedWeights, blocks: np.ndarray, count: int) -> None:
-        self._k, self._dot, self._packed, self._count = k, dot, packed, count
-        # The vectors of a block are read together, step by step.
-        by_block = np.split(packed.main, np.flatnonzero(np.diff(blocks)) + 1)
-        self._main = k.constant(np.concatenate([block.swapaxes(0, 1).ravel() for block in by_block]))
-        self._tables: dict[str, Buffer] = {}
-        share = packed.extra.size / packed.main.size
-        k.description += f", {share:.0%} extra steps" if share else ""
-
-    def _table(self, name: str) -> Buffer:
-        if name not in self._tables:
-            self._tables[name] = self._k.constant(getattr(self._packed, name))
-        return self._tables[name]
+    def __init__(self, k: Kernel, dot: Dot, packed: PackedWeights, main: Buffer, shortest_run: int) -> None:
+        self._k, self._dot, self._packed, self._main = k, dot, packed, main
+        self._count = min(dot.group, shortest_run)
+        self._offsets = _Offsets(k, packed.offsets)
+        if packed.extra.size:
+            self._extras = [k.constant(table) for table in (packed.extra_starts, packed.extra_offsets, packed.extra)]
+            k.description += f", {packed.extra.size / packed.main.size:.0%} extra steps"
 
     def sums(self, x: Buffer, pixels: int, first: Index, biases: list[Val]) -> list[list[Val]]:
         """bias + the products of x[pixel, offset], for the block of channels that starts at the vector `first`."""
@@ -183,20 +208,17 @@ class _Product:
             for number, offset in enumerate(offsets.tolist()):
                 step(number, offset)
         else:
-            evenly_spaced = (offsets == np.arange(offsets.size) * self._dot.group).all()
             with k.loop(offsets.size) as index:
-                step(index, index * self._dot.group if evenly_spaced else self._offset("offsets", index))
+                step(index, self._offsets[index])
         if self._packed.extra.size:
             for v in range(width):
                 self._extra_steps(x, [[row[v]] for row in sums], first + v)
         return [[total.value for total in row] for row in sums]
 
-    def _offset(self, table: str, index: Index) -> Index:
-        return self._table(table).load_index(index, high=int(self._packed.offsets.max()))
-
     def _extra_steps(self, x: Buffer, sums: list[list[Variable]], vector: Index) -> None:
-        k = self._k
-        begin, end = (self._table("extra_starts").load(vector + i).to(I64) for i in (0, 1))
+        k, (starts, offsets, weights) = self._k, self._extras
+        begin, end = (starts.load(vector + i).to(I64) for i in (0, 1))
         with k.when(begin < end), k.loop(Span(begin, end, len(self._packed.extra))) as index:
-            weights = self._table("extra").load(index, lanes=k.target.lanes * self._dot.group)
-            multiply_step(k, self._dot, sums, x.at(0, self._offset("extra_offsets", index)), [weights], self._count)
+            inputs = x.at(0, offsets.load_index(index, high=int(self._packed.offsets.max())))
+            extra = weights.load(index, lanes=k.target.lanes * self._dot.group)
+            multiply_step(k, self._dot, sums, inputs, [extra], self._count)

@@ -12,10 +12,10 @@ import numpy as np
 from zeropoint.codegen.dsl import I16, Buffer, Index, Val, concatenate
 from zeropoint.codegen.kernels.copy import repeat_channels
 from zeropoint.codegen.kernels.epilogue import Destination, Epilogue
+from zeropoint.codegen.kernels.filters import Filters
 from zeropoint.codegen.kernels.narrow import packing_positions
 from zeropoint.codegen.kernels.pad import padded_image, padding_value, window_reach
 from zeropoint.codegen.kernels.tiles import overlapping
-from zeropoint.codegen.kernels.weights import Filters
 from zeropoint.codegen.lowering import Lowering
 from zeropoint.codegen.steps import Kernel
 from zeropoint.codegen.targets import Dot, Target
@@ -44,12 +44,15 @@ def _group_taps(size: Pair, count: int) -> list[Group]:
 
 @dataclass(frozen=True)
 class DepthwisePlan:
-    node: Node
     filters: Filters
     target: Target
     dot: Dot
     pieces: int
     """Where there are few channels, a vector holds this many pixels, each from its own stretch of the row."""
+
+    @property
+    def node(self) -> Node:
+        return self.filters.node
 
     @property
     def input_dtype(self) -> np.dtype:
@@ -105,7 +108,7 @@ class DepthwisePlan:
             x = repeat_channels(low, x, outputs // x.shape[3])
         destination = Destination.of(low, self.node, fuse=False)
 
-        positions = packing_positions(self.target, self.dot.group)
+        positions = packing_positions(self.target.lanes, self.dot.group)
         firsts = np.minimum(np.arange(self.blocks) * self.width, max(outputs - self.width, 0))
         channels = np.minimum(firsts[:, None, None] + positions % self.width, outputs - 1)
         name = f"depthwise {self.pieces}x{self.width} {self.dot.name.lower()}"
@@ -113,9 +116,8 @@ class DepthwisePlan:
             source = k.input(x, window_reach(window, x.shape, rows))
             fill = padding_value(value, x.dtype)
             blank = k.constant(np.full((1, 1, *x.shape[2:]), fill, x.dtype)) if any(window.padding[0]) else None
-            blocks, vectors = np.arange(self.blocks).repeat(self.dot.group), channels.reshape(-1, self.target.lanes)
-            epilogue = Epilogue(k, self.node, self.filters, vectors, blocks, destination, k.evenly(destination.placed))
-            weights = k.constant(self._packed(channels))
+            epilogue = Epilogue(low, k, self.filters, list(channels), destination, k.evenly(destination.placed))
+            weights = k.input(self.filters.place(low, self._packed(channels)))
 
             with k.loop(k.rows) as row:
                 image, y = k.unravel(row, (images, rows))
@@ -136,7 +138,7 @@ class DepthwisePlan:
     def _packed(self, channels: np.ndarray) -> np.ndarray:
         """[blocks, groups, vectors, lanes, taps]. A tap that stands in several groups counts in the first."""
         remaining = self.filters.weights[..., 0].copy()
-        grouped = np.zeros((len(remaining), len(self.groups), self.dot.group), self.dot.weights)
+        grouped = np.zeros((len(remaining), len(self.groups), self.dot.group), self.filters.dtype_for(self.dot))
         for number, group in enumerate(self.groups):
             for slot, (i, j) in enumerate(group):
                 grouped[:, number, slot], remaining[:, i, j] = remaining[:, i, j], 0
@@ -207,7 +209,7 @@ class _Slide:
                 for variable, vector in zip(variables, inputs[plan.successors[group]], strict=True):
                     variable.value = vector
             (results,) = epilogue.rescaled([sums], first)
-            packed = epilogue.narrowed(results, packing_positions(k.target, size))
+            packed = epilogue.narrowed(results, packing_positions(k.target.lanes, size))
             for piece, offset in enumerate(self._starts):
                 target.store(pixel + offset, value=packed.part(piece * plan.width, self._count))
 

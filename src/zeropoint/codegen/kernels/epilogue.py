@@ -7,12 +7,12 @@ import numpy as np
 
 from zeropoint.arithmetic import Requantizer
 from zeropoint.codegen.dsl import F32, I32, Buffer, Index, Type, Val, concatenate
+from zeropoint.codegen.kernels.filters import Filters
 from zeropoint.codegen.kernels.fixed_point import rescale
 from zeropoint.codegen.kernels.formulas import activated
 from zeropoint.codegen.kernels.levels import to_levels
 from zeropoint.codegen.kernels.lookup import evaluate_plane, plane_of
 from zeropoint.codegen.kernels.narrow import LevelRange, narrow, packing_positions, vectors_per_store
-from zeropoint.codegen.kernels.weights import Filters
 from zeropoint.codegen.lowering import Lowering, has_levels
 from zeropoint.codegen.proofs.requantize import find_lines
 from zeropoint.codegen.proofs.tables import Plane
@@ -56,13 +56,20 @@ class Destination:
     def element(self) -> Type:
         return Type.of(self.placed.dtype)
 
-    def positions(self, low: Lowering, vectors: int) -> np.ndarray:
-        """The cheapest order in which to compute the channels of a tile this wide: [vectors, lanes]."""
-        lanes, together = low.target.lanes, vectors_per_store(self.element)
+    def positions(self, lanes: int, vectors: int) -> np.ndarray:
+        """The order of the channels in a tile this wide that needs the fewest shuffles: [vectors, lanes]."""
+        together = vectors_per_store(self.element)
         if self.residual or vectors % together:
             return np.arange(vectors * lanes).reshape(vectors, lanes)
-        group = packing_positions(low.target, together)
+        group = packing_positions(lanes, together)
         return np.concatenate([group + first * lanes for first in range(0, vectors, together)])
+
+    def arrange(self, lanes: int, channels: int, vectors: int) -> list[np.ndarray]:
+        """Cut channels into blocks of up to `vectors`. Lanes beyond the last channel repeat it."""
+        return [
+            np.minimum(first + self.positions(lanes, min(vectors, -(-(channels - first) // lanes))), channels - 1)
+            for first in range(0, channels, vectors * lanes)
+        ]
 
 
 class Epilogue:
@@ -70,54 +77,51 @@ class Epilogue:
 
     def __init__(
         self,
+        low: Lowering,
         k: Kernel,
-        node: Node,
         filters: Filters,
-        channels: np.ndarray,
-        blocks: np.ndarray,
+        blocks: Sequence[np.ndarray],
         destination: Destination,
         reach: Reach | None,
     ) -> None:
-        """`channels` is the output channel in each lane of each vector, and `blocks` the block of each vector.
-
-        The vectors of a block are rescaled in the same way. Lanes that are never stored may name any channel.
-        """
+        """Each of `blocks` names the filter in [vectors, lanes]. Its vectors are rescaled in the same way."""
+        node, in_lanes = filters.node, np.concatenate(blocks)
         assert isinstance(node.op, Contraction)
-        self._k, self._channels, self._op, self._element = k, channels, node.op, node.output.element
-        self._residual = destination.residual
+        self._k, self._destination, self._residual = k, destination, destination.residual
+        self._activation, self._element = node.op.activation, node.output.element
+        self._channels = filters.outputs[in_lanes]
         self.output = k.output(destination.placed, reach)
         self._other = k.input(self._residual.other, reach) if self._residual else None
-        self._tables: dict[str, Buffer] = {}
-        self._bias = filters.bias
+        self._tables = {"bias": k.input(filters.place_bias(low, in_lanes))}
         self._requantizer: Requantizer | None = None
         self._mixed: Buffer | None = None
-        if not node.output.element.is_quantized:
+        if not self._element.is_quantized:
             return
 
         self._requantizer = node.op.requantizer(node.inputs[0].element, node.inputs[1].element)
-        self._levels = zero, low, high = LevelRange.of(self._requantizer)
-        self._is_signed = low < zero
-        rule = self._requantizer.rescale
-        self._lines = find_lines(rule, low - zero, high - zero, filters.least, filters.most, k.target.has_fma)
-        unproved = np.bincount(blocks, ~self._lines.proved[channels].all(1)) > 0
+        self._levels = zero, bottom, top = LevelRange.of(self._requantizer)
+        self._is_signed = bottom < zero
+        rule, (least, most) = self._requantizer.rescale, filters.accumulator_range()
+        self._lines = find_lines(rule, bottom - zero, top - zero, least, most, k.target.has_fma)
+        unproved = np.array([not self._lines.proved[filters.outputs[block]].all() for block in blocks])
         self._all_exact = bool(unproved.all())
         if unproved.any() and not unproved.all():
-            self._mixed = k.constant(unproved[blocks].astype(np.uint8))
+            self._mixed = k.constant(unproved.repeat([len(block) for block in blocks]))
         k.description += f", float rescale in {(~unproved).sum()} of {unproved.size} blocks"
         k.description += ", with ADD" if self._residual else ""
 
     def _fetch(self, name: str, values: np.ndarray, vector: Index) -> Val:
         if name not in self._tables:
-            self._tables[name] = self._k.constant(np.broadcast_to(values, self._bias.shape)[self._channels])
+            self._tables[name] = self._k.constant(values.ravel()[self._channels % values.size])
         return self._tables[name].load(vector, lanes=self._k.target.lanes)
 
     def bias(self, vector: Index) -> Val:
-        return self._fetch("bias", self._bias, vector)
+        return self._tables["bias"].load(vector, lanes=self._k.target.lanes)
 
     def rescaled(self, sums: Tile, first: Index) -> Tile:
         """The results, without their zero point, of the block that starts at the vector `first`."""
         if self._requantizer is None:
-            return [[activated(x, self._op.activation, self._element) for x in row] for row in sums]
+            return [[activated(x, self._activation, self._element) for x in row] for row in sums]
         if self._mixed is None:
             return self._rescale_all(sums, first, self._all_exact)
         results = [[self._k.variable(x) for x in row] for row in sums]
@@ -156,7 +160,7 @@ class Epilogue:
         levels = LevelRange(0, self._residual.plane.low, self._residual.plane.high) if self._residual else self._levels
         return narrow(self._k, results, levels, self.output.element, positions)
 
-    def store(self, results: Tile, at: Index, pixels: Sequence[Index | int], count: int, positions: np.ndarray) -> None:
+    def store(self, results: Tile, at: Index, pixels: Sequence[Index | int], count: int) -> None:
         """Write the first `count` channels of each pixel, `pixels[i]` elements after the element `at`."""
         lanes, together = self._k.target.lanes, vectors_per_store(self.output.element)
         output = self.output.with_strides(1).at(at)
@@ -167,6 +171,7 @@ class Epilogue:
         ]
         if self._residual:
             vectors = [(self._added(value, at + offset, live), offset, live) for value, offset, live in vectors]
+        positions = self._destination.positions(lanes, len(results[0]))
         order = None if (np.diff(positions.ravel()) == 1).all() else positions[:together]
         for first in range(0, len(vectors), together):
             values, offsets, lives = zip(*vectors[first : first + together], strict=True)

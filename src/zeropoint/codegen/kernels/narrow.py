@@ -9,7 +9,6 @@ from zeropoint.arithmetic import Requantizer
 from zeropoint.codegen.dsl import I16, I32, Type, Val, concatenate
 from zeropoint.codegen.kernels.levels import from_levels, zero_level
 from zeropoint.codegen.steps import Kernel
-from zeropoint.codegen.targets import Target
 from zeropoint.codegen.targets.portable import pack_order
 
 
@@ -30,12 +29,12 @@ def vectors_per_store(element: Type) -> int:
     return 32 // element.bits
 
 
-def packing_positions(target: Target, vectors: int) -> np.ndarray:
+def packing_positions(lanes: int, vectors: int) -> np.ndarray:
     """Where each lane of 1, 2 or 4 vectors ends up when they are packed: [vectors, lanes].
 
     A kernel that computes its channels in this order needs no shuffle after packing.
     """
-    return np.argsort(pack_order(I32.times(target.lanes), vectors)).reshape(vectors, -1)
+    return np.argsort(pack_order(I32.times(lanes), vectors)).reshape(vectors, -1)
 
 
 def narrow(

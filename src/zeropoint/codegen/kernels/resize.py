@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.codegen.dsl import F32, I32, Index, Val
+from zeropoint.codegen.dsl import I32, Index, Val
 from zeropoint.codegen.kernels.copy import copy_run
-from zeropoint.codegen.kernels.fixed_point import shift_right_away
 from zeropoint.codegen.kernels.levels import to_levels
 from zeropoint.codegen.kernels.narrow import LevelRange, narrow, vectors_per_store
 from zeropoint.codegen.lowering import Lowering, has_levels, lowers
@@ -54,8 +53,8 @@ def _lower_bilinear(low: Lowering, node: Node) -> None:
     rows, columns = op.neighbours(height, op.size[0]), op.neighbours(width, op.size[1])
     levels, lanes = has_levels(value), low.target.lanes
     bottom = value.element.limits[0] if levels else 0
-    number = I32 if op.fixed_point else F32
-    dtype = np.int32 if op.fixed_point else np.float32
+    dtype = np.float32 if not op.fixed_point else np.int32 if levels else np.int64  # Sums have 20 fraction bits.
+    number = Type.of(dtype)
     # A row's weighted inputs go in its own share of this, so that rows stay independent.
     weighted = Placed.new(dtype, (images * op.size[0], 1 if op.fixed_point else 2, width, channels))
 
@@ -71,7 +70,7 @@ def _lower_bilinear(low: Lowering, node: Node) -> None:
             factors = [weights.load(i, line) for i in (0, 1)]
             for first, live in k.tiles(width * channels, lanes):
                 taps = [inputs[i].load(first, lanes=live) for i in (0, 1)]
-                taps = [to_levels(tap, number) if levels else tap for tap in taps]
+                taps = [to_levels(tap, number) if levels else tap.to(number) for tap in taps]
                 top, under = ((tap + bottom if bottom else tap) * w for tap, w in zip(taps, factors, strict=True))
                 for i, product in enumerate([top + under] if op.fixed_point else [top, under]):
                     y.store(row, i, 0, first, value=product)
@@ -92,13 +91,13 @@ def _lower_bilinear(low: Lowering, node: Node) -> None:
                 ]
                 total = sum(products[1:], products[0])
                 if op.fixed_point:
-                    return shift_right_away(k, total, 20)
+                    return (total + 2**19 + (total >> (number.bits - 1))) >> 20  # Ties go away from zero.
                 return (total + 0.5).to(I32) if levels else total
 
-            for first, count in k.tiles(channels, lanes * vectors_per_store(y.element)):
+            for first, count in k.tiles(channels, lanes * (vectors_per_store(y.element) if levels else 1)):
                 offsets = [min(offset, count - live) for offset in range(0, count, lanes)]
                 results = [mixed(first + offset) for offset in offsets]
-                packed = narrow(k, results, LevelRange(-bottom), y.element) if levels else results[0]
+                packed = narrow(k, results, LevelRange(-bottom), y.element) if levels else results[0].to(y.element)
                 whole = count // lanes * lanes
                 if whole:
                     y.store(row, column, first, value=packed.part(0, whole))

@@ -1,46 +1,11 @@
-"""Preparing constant weights for the dot products of a target."""
+"""Arranging weights for the dot products of a target."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint.arithmetic.fixed_point import wrap_int32
-from zeropoint.codegen.kernels.levels import zero_level
-from zeropoint.codegen.targets import Dot, Target
-from zeropoint.ir import Node
-
-
-@dataclass(frozen=True)
-class Filters:
-    """The weights and bias of a convolution, for a kernel that multiplies by the input's levels.
-
-    sum((level - zero) * w) = sum(level * w) - zero * sum(w), so the second term goes into the bias, and padding
-    holds the level `zero`.
-    """
-
-    weights: np.ndarray
-    """OHWI, without their zero point."""
-    bias: np.ndarray
-    least: np.ndarray
-    most: np.ndarray
-    """The range of each channel's accumulator, over all inputs."""
-
-    @staticmethod
-    def of(node: Node) -> "Filters":
-        x, weights, bias = node.inputs
-        assert weights.data is not None and bias.data is not None
-        if weights.type.quantization is None:
-            return Filters(weights.data, bias.data, np.zeros(0), np.zeros(0))
-        centered = weights.data.astype(np.int16) - weights.type.quantization.broadcast(4)[1].astype(np.int16)
-        flat = centered.reshape(len(centered), -1)
-        total, positive = flat.sum(1, np.int64), np.maximum(flat, 0).sum(1, np.int64)
-        folded = bias.data - zero_level(x.element) * total
-        least, most = folded + 255 * (total - positive), folded + 255 * positive
-        return Filters(centered, wrap_int32(folded).astype(np.int32), least, most)
-
-
-def usable_dots(node: Node, target: Target) -> list[Dot]:
-    return [dot for dot in target.dots if (dot is Dot.FLOAT) == node.inputs[0].element.is_float]
+from zeropoint.codegen.targets import Dot
 
 
 def representable(dot: Dot, groups: np.ndarray) -> np.ndarray:
@@ -65,7 +30,7 @@ class PackedWeights:
     offsets: np.ndarray
     """[steps]"""
     main: np.ndarray
-    """[vectors, steps, lanes, group]"""
+    """For one block of channels after another, [steps, vectors, lanes, group]."""
     extra_starts: np.ndarray
     """[vectors + 1]: where each vector's extra steps start."""
     extra_offsets: np.ndarray
@@ -92,9 +57,11 @@ def group_weights(dot: Dot, matrix: np.ndarray, offsets: np.ndarray) -> tuple[np
     return np.concatenate(starts), np.pad(matrix, ((0, 0), (0, 1)))[:, picks]
 
 
-def pack_weights(dot: Dot, offsets: np.ndarray, groups: np.ndarray, channels: np.ndarray) -> PackedWeights:
-    """Arrange [channels, steps, group] by `channels`, the channel in each lane of each vector."""
-    main = representable(dot, groups)
+def pack_weights(
+    dot: Dot, offsets: np.ndarray, groups: np.ndarray, blocks: Sequence[np.ndarray], dtype: np.dtype
+) -> PackedWeights:
+    """Arrange [channels, steps, group] by `blocks`, each of which names the channel in [vectors, lanes]."""
+    main, channels = representable(dot, groups), np.concatenate(blocks)
     vectors, steps, weights = [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros((0, channels.shape[1], dot.group))]
     if main is not groups:
         rest = np.ascontiguousarray(groups - main)
@@ -109,11 +76,11 @@ def pack_weights(dot: Dot, offsets: np.ndarray, groups: np.ndarray, channels: np
             vector, step, rest = vector[again], step[again], (rest - part)[again]
     vector = np.concatenate(vectors)
     order = np.argsort(vector, kind="stable")
-    # A group is one 32-bit word, and whole words are far quicker to shuffle.
-    words = np.ascontiguousarray(main, dot.weights).view(np.int32)[..., 0][channels].swapaxes(1, 2)
+    # Whole groups are far quicker to shuffle than single weights.
+    units = np.ascontiguousarray(main, dtype).view(f"i{dtype.itemsize * dot.group}")[..., 0]
     return PackedWeights(
         offsets.astype(np.int32),
-        np.ascontiguousarray(words)[..., None].view(dot.weights),
+        np.concatenate([units[block].transpose(2, 0, 1).ravel() for block in blocks]).view(dtype),
         np.searchsorted(vector[order], np.arange(len(channels) + 1)).astype(np.int32),
         offsets[np.concatenate(steps)[order]].astype(np.int32),
         np.concatenate([part.astype(dot.weights) for part in weights])[order],

@@ -14,9 +14,9 @@ import numpy as np
 
 from zeropoint.codegen.dsl import I16, I32, Buffer, Index, Val
 from zeropoint.codegen.kernels.epilogue import Destination, Epilogue
+from zeropoint.codegen.kernels.filters import Filters
 from zeropoint.codegen.kernels.pad import padded_image
 from zeropoint.codegen.kernels.tiles import TileShape, choose_tile, multiply_step, overlapping
-from zeropoint.codegen.kernels.weights import Filters
 from zeropoint.codegen.lowering import Lowering
 from zeropoint.codegen.steps import Kernel, Placed
 from zeropoint.codegen.targets import Dot, Target
@@ -34,7 +34,8 @@ def _transform_output(m: Sequence[Val]) -> list[Val]:
     return [m[0] + m[1] + m[2], m[1] - m[2] - m[3]]
 
 
-def fits_winograd(node: Node, filters: Filters) -> bool:
+def fits_winograd(filters: Filters) -> bool:
+    node = filters.node
     op, (_, height, width, depth) = node.op, filters.weights.shape
     assert isinstance(op, Conv2D)
     return (
@@ -42,15 +43,18 @@ def fits_winograd(node: Node, filters: Filters) -> bool:
         and (height, width, op.stride, op.dilation, op.groups) == (3, 3, (1, 1), (1, 1), 1)
         and depth % 2 == 0
         and min(node.output.shape[1:3]) >= 2
-        and int((filters.most - filters.least).max()) < 2**29  # Four times the sum of products must fit.
+        and np.ptp(filters.accumulator_range(), axis=0).max() < 2**29  # Four times the sum of products must fit.
     )
 
 
 @dataclass(frozen=True)
 class WinogradPlan:
-    node: Node
     filters: Filters
     target: Target
+
+    @property
+    def node(self) -> Node:
+        return self.filters.node
 
     @property
     def input_dtype(self) -> np.dtype:
@@ -121,17 +125,15 @@ class WinogradPlan:
                         for i, value in enumerate(_transform_input(column)):
                             result.store(patch, 4 * i + j, channel, value=value)
 
-    def _packed(self, channels: Sequence[np.ndarray]) -> np.ndarray:
+    def _packed(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
         """For each block of channels, [16, steps, vectors, lanes, 2]."""
         taps = self.filters.weights.astype(np.float32).reshape(-1, 9, self.depth)
         words = (np.kron(_G, _G) @ taps).astype(np.int16).view(np.int32)
-        return np.concatenate([words[block].transpose(2, 3, 0, 1).ravel() for block in channels]).view(np.int16)
+        return np.concatenate([words[block].transpose(2, 3, 0, 1).ravel() for block in blocks]).view(np.int16)
 
     def _lower_product(self, low: Lowering, transformed: Placed, destination: Destination) -> None:
         tile, lanes, shape = self.tile, self.target.lanes, self.node.output.shape
-        widths = [min(tile.vectors, self.vectors - first) for first in range(0, self.vectors, tile.vectors)]
-        positions = {width: destination.positions(low, width) for width in widths}
-        channels = [(positions[w] + b * tile.vectors * lanes).clip(max=shape[3] - 1) for b, w in enumerate(widths)]
+        blocks = destination.arrange(lanes, shape[3], tile.vectors)
         steps, tiles = self.depth // 2, -(-self.count // tile.pixels)
 
         def patches(begin: int, end: int) -> tuple[int, int]:
@@ -142,11 +144,10 @@ class WinogradPlan:
             return first * 16 * self.depth, stop * 16 * self.depth
 
         name = f"winograd {tile.pixels}x{tile.vectors * lanes} words"
-        with low.step(name, self.instructions - self._input_instructions, tiles, len(widths), self.node.macs) as k:
-            source, weights = k.input(transformed, inputs), k.constant(self._packed(channels))
-            blocks = np.arange(len(widths)).repeat(widths)
+        with low.step(name, self.instructions - self._input_instructions, tiles, len(blocks), self.node.macs) as k:
+            source, weights = k.input(transformed, inputs), k.constant(self._packed(blocks))
             # A tile ends in the middle of two rows of the image, so what it writes is not one range.
-            epilogue = Epilogue(k, self.node, self.filters, np.concatenate(channels), blocks, destination, None)
+            epilogue = Epilogue(low, k, self.filters, blocks, destination, None)
             products = Buffer.on_stack(k, I32, (tile.pixels, 16, tile.vectors, lanes))
 
             def emit_block(first_patch: Index, block: Index, count: int) -> None:
@@ -171,7 +172,7 @@ class WinogradPlan:
                     image, top, left = self._corner(k, first_patch + index)
                     at = ((image * shape[1] + top) * shape[2] + left) * shape[3] + first * lanes
                     pixels = [(i * shape[2] + j) * shape[3] for i in (0, 1) for j in (0, 1)]
-                    epilogue.store(results, at, pixels, count, positions[width])
+                    epilogue.store(results, at, pixels, count)
 
             with k.loop(k.parts) as part, k.loop(k.rows) as row:
                 first_patch = overlapping(k, row, tile.pixels, self.count)

@@ -1,0 +1,153 @@
+"""Every method of convolution, on every remainder of its tiles, against the reference."""
+
+import itertools
+
+import numpy as np
+import pytest
+from support.layers import Network, descriptions
+
+from zeropoint import Activation, ops
+from zeropoint.codegen.kernels import contraction, convolution, winograd
+from zeropoint.codegen.kernels.contraction import DirectPlan
+from zeropoint.codegen.kernels.depthwise import DepthwisePlan
+from zeropoint.codegen.kernels.tiles import TileShape
+from zeropoint.codegen.kernels.winograd import WinogradPlan
+from zeropoint.codegen.targets import find_target
+
+DTYPES = ["int8", "uint8", "float32"]
+
+
+@pytest.fixture
+def method(monkeypatch):
+    """Make successive layers take turns among their candidate plans of one kind, whatever those cost."""
+
+    def choose(kind):
+        turns = itertools.count()
+        every_plan = convolution.candidate_plans
+
+        def one_plan(node, target):
+            plans = [plan for plan in every_plan(node, target) if isinstance(plan, kind)]
+            return [plans[next(turns) % len(plans)]]
+
+        monkeypatch.setattr(convolution, "candidate_plans", one_plan)
+
+    return choose
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_remainder_of_the_channels_and_of_the_depth(target, dtype, method, rng):
+    method(DirectPlan)
+    net, lanes = Network(rng, dtype), find_target(target).lanes
+    depths = itertools.cycle(range(1, 10))
+    net.check(target, *(net.conv(net.input(1, 1, 3, next(depths)), n) for n in range(1, 2 * lanes + 2)))
+
+
+@pytest.mark.parametrize(("pixels", "vectors"), [(1, 8), (2, 4), (3, 3), (5, 2), (7, 1)])
+def test_every_remainder_of_a_tile(target, pixels, vectors, method, monkeypatch, rng):
+    method(DirectPlan)
+    monkeypatch.setattr(contraction, "choose_tile", lambda *_: TileShape(pixels, vectors, 1))
+    net, lanes = Network(rng), find_target(target).lanes
+    layers = [
+        net.conv(net.input(1, 1, pixels + rest % pixels, 22), (vectors + rest % vectors) * lanes - rest % 2)
+        for rest in range(max(pixels, vectors))
+    ]
+    net.check(target, *layers)
+
+
+def random_window(net, largest=4):
+    size, stride, dilation = (tuple(net.rng.integers(1, top + 1, 2).tolist()) for top in (largest, 3, 2))
+    padding = tuple(map(tuple, net.rng.integers(0, 4, (2, 2)).tolist()))
+    height, width = ((size[axis] - 1) * dilation[axis] + int(net.rng.integers(1, 14)) for axis in (0, 1))
+    options = {"size": size, "stride": stride, "dilation": dilation, "padding": net.pick([None, padding])}
+    return (net.pick([1, 1, 2]), height, width), options
+
+
+@pytest.mark.parametrize("at_run_time", [False, True])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_windows_and_groups(target, dtype, at_run_time, method, rng):
+    method(DirectPlan)
+    net, layers = Network(rng, dtype), []
+    for groups in (1, 1, 1, 2, 3):
+        shape, window = random_window(net)
+        x = net.input(*shape, groups * int(rng.integers(2, 12)))
+        layers.append(net.conv(x, groups * int(rng.integers(1, 30)), groups=groups, at_run_time=at_run_time, **window))
+    net.check(target, *layers)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_depthwise_on_every_remainder_of_the_channels(target, dtype, method, rng):
+    method(DepthwisePlan)
+    net = Network(rng, dtype)
+    counts = [*range(2, 18), 31, 33, 63, 64, 65]
+    layers = [net.depthwise(net.input(1, 3, 8 + n % 5, n), stride=(1 + n % 2,) * 2) for n in counts]
+    net.check(target, *layers)
+
+
+@pytest.mark.parametrize("at_run_time", [False, True])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_depthwise_windows(target, dtype, at_run_time, method, rng):
+    method(DepthwisePlan)
+    net, layers = Network(rng, dtype), []
+    for multiplier in (1, 1, 1, 2, 3):
+        shape, window = random_window(net, largest=5)
+        x = net.input(*shape, int(rng.integers(2, 40)))
+        layers.append(net.depthwise(x, multiplier=multiplier, at_run_time=at_run_time, **window))
+    net.check(target, *layers)
+
+
+def test_a_depthwise_window_too_large_to_unroll(target, rng):
+    net = Network(rng)
+    net.check(target, net.depthwise(net.input(1, 12, 11, 3), size=(10, 9)))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize(("patches", "vectors"), [(1, 3), (4, 2)])
+def test_winograd(target, dtype, patches, vectors, method, monkeypatch, rng):
+    method(WinogradPlan)
+    monkeypatch.setattr(winograd, "choose_tile", lambda *_: TileShape(patches, vectors, 1))
+    net = Network(rng, dtype)
+    shapes = [((1, 4, 4, 2), 5), ((2, 5, 3, 18), 33), ((1, 2, 9, 34), 16), ((1, 7, 6, 40), 70)]
+    layers = [net.conv(net.input(*shape), outputs, (3, 3), spread=200) for shape, outputs in shapes]
+    assert any("winograd" in step for step in descriptions(net.check(target, *layers)))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_weights_that_a_byte_dot_product_cannot_take_in_one_step(target, dtype, method, rng):
+    method(DirectPlan)
+    net = Network(rng, dtype)
+    layers = [net.conv(net.input(1, 4, 5, 37), 21, spread=spread) for spread in (300, 300, 70, 70, 25, 25)]
+    steps = descriptions(net.check(target, *layers))
+    if "avx2" in target:
+        assert any("extra steps" in step for step in steps)
+
+
+@pytest.mark.parametrize("at_run_time", [False, True])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_transposed_convolution(target, dtype, at_run_time, rng):
+    net, layers = Network(rng, dtype), []
+    for _ in range(3):
+        size, stride, crop, image = (tuple(rng.integers(a, b, 2).tolist()) for a, b in [(1, 6), (1, 4), (0, 3), (2, 7)])
+        result = tuple(n * s + int(rng.integers(-1, 3)) for n, s in zip(image, stride, strict=True))
+        x = net.input(net.pick([1, 2]), *image, int(rng.integers(1, 12)))
+        weights = net.weights(x, (int(rng.integers(1, 20)), *size, x.shape[3]), at_run_time=at_run_time)
+        layers.append(net.fitted(ops.TransposeConv2D(stride=stride, crop=crop, size=result), x, *weights))
+    net.check(target, *layers)
+
+
+def test_the_code_of_a_transposed_convolution_does_not_grow_with_its_stride(target, rng):
+    def code_bytes(stride):
+        net = Network(rng)
+        x = net.input(1, 3, 3, 8)
+        op = ops.TransposeConv2D(activation=Activation.NONE, stride=(stride, stride), size=(3 * stride, 3 * stride))
+        return len(net.check(target, net.fitted(op, x, *net.weights(x, (20, stride, stride, 8), spread=5))).code)
+
+    assert code_bytes(32) < 2 * code_bytes(2)
+
+
+def test_an_accumulator_that_overflows_wraps_as_in_the_reference(target, rng):
+    net = Network(rng)
+    x = net.input(1, 2, 4, 16)
+    weights, _ = net.weights(x, (24, 1, 1, 16))
+    bias = net.builder.constant(rng.choice([2**31 - 1000, 1000 - 2**31], 24).astype(np.int32))
+    wide = x.type.element
+    net.check(target, net.apply(ops.Conv2D(wide), x, weights, bias), net.conv(x, 16))
