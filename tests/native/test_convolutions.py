@@ -38,7 +38,7 @@ def method(monkeypatch):
 def test_every_remainder_of_the_channels_and_of_the_depth(target, dtype, method, rng):
     method(DirectPlan)
     net, lanes = Network(rng, dtype), find_target(target).lanes
-    depths = itertools.cycle(range(1, 10))
+    depths = itertools.cycle(range(9, 0, -1))
     net.check(target, *(net.conv(net.input(1, 1, 3, next(depths)), n) for n in range(1, 2 * lanes + 2)))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.codegen.dsl import I32, Index, Val
+from zeropoint.codegen.dsl import I32, Index, Type, Val
 from zeropoint.codegen.kernels.copy import copy_run
 from zeropoint.codegen.kernels.levels import to_levels
 from zeropoint.codegen.kernels.narrow import LevelRange, narrow, vectors_per_store
