@@ -14,6 +14,7 @@ import typer
 from zeropoint.cli.bench import bench
 from zeropoint.cli.inspect import inspect
 from zeropoint.cli.output import printable
+from zeropoint.cli.profile import profile
 from zeropoint.cli.run import run
 from zeropoint.cli.spec import spec
 from zeropoint.errors import Error
@@ -31,6 +32,7 @@ app = typer.Typer(
 app.command()(run)
 app.command()(inspect)
 app.command()(bench)
+app.command()(profile)
 app.command()(spec)
 
 

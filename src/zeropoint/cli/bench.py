@@ -23,15 +23,7 @@ def bench(
         str, typer.Option(metavar="PEERS", help="Runtimes to compare with, separated by commas: litert, openvino.")
     ] = "",
     seconds: Annotated[float, typer.Option(metavar="S", help="The time to spend measuring each model.")] = 2.0,
-    files: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--input",
-            metavar="FILE",
-            help="A file that `run` would take; repeat it for each input. By default, seeded random values.",
-            readable=False,
-        ),
-    ] = None,
+    files: options.InputFiles = None,
     backend: options.Backend = "native",
     target: options.Target = "host",
     threads: options.Threads = 1,

@@ -6,6 +6,15 @@ from typing import Annotated
 import typer
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.", readable=False, show_default=False)]
+InputFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--input",
+        metavar="FILE",
+        help="A file that `run` would take; repeat it for each input. By default, seeded random values.",
+        readable=False,
+    ),
+]
 
 Backend = Annotated[
     str, typer.Option("--backend", metavar="NAME", help="native (generated machine code) or reference (NumPy).")

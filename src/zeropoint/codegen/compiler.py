@@ -85,5 +85,8 @@ def _boundaries(stages: Sequence[Stage]) -> tuple[tuple[int, ...], ...]:
 
 
 def _describe(step: Step) -> StepInfo:
-    moved = sum(operand.placed.slot.nbytes for operand in step.operands)
-    return StepInfo(step.kernel.description, step.origins, step.macs, moved, step.fault)
+    slots = {operand.placed.slot for operand in step.operands}
+    moved = sum(slot.nbytes for slot in slots)
+    constant = sum(slot.nbytes for slot in slots if slot.data is not None)
+    is_float = step.operands[0].placed.dtype.kind == "f"
+    return StepInfo(step.kernel.description, step.origins, int(step.macs), int(moved), constant, is_float, step.fault)

@@ -4,8 +4,9 @@ import ctypes
 import ctypes.util
 import functools
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from zeropoint.codegen.dsl import Function
 from zeropoint.errors import UnsupportedModel
 
 try:
@@ -18,7 +19,7 @@ except (ImportError, OSError) as error:
 
 VERSION = ".".join(map(str, binding.llvm_version_info))
 
-_lock = threading.Lock()
+LOCK = threading.RLock()
 
 
 @functools.cache
@@ -50,11 +51,17 @@ def module_text(definitions: Iterable[str], declarations: Iterable[str], tune: s
     return "\n".join([*definitions, *declarations, f"attributes #0 = {{ {attributes} }}"])
 
 
+def module_of(functions: Mapping[str, Function], tune: str = "generic") -> str:
+    """A module that exports these functions."""
+    declarations = {name: text for f in functions.values() for name, text in f.declarations.items()}
+    return module_text([f.text(name) for name, f in functions.items()], declarations.values(), tune)
+
+
 def compile_object(text: str, features: Sequence[str] = (), triple: str | None = None, assembly: bool = False) -> bytes:
     """Position-independent object code, or its listing. The IR is already in the shape we want, so no pass runs."""
     triple = triple or host_triple()
     # A context of its own, since the global one never frees its constants.
-    with _lock, binding.create_context() as context, binding.parse_assembly(text, context) as module:
+    with LOCK, binding.create_context() as context, binding.parse_assembly(text, context) as module:
         module.triple = triple
         module.verify()
         with _machine(triple, features) as machine:
@@ -65,7 +72,7 @@ class LoadedObject:
     """Object code in executable memory, for as long as this lives. The bytes must be whole: MCJIT does not check."""
 
     def __init__(self, code: bytes) -> None:
-        with _lock:
+        with LOCK:
             _open_math_library()
             # One engine for each object, since a shared one never gives memory back.
             self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(host_triple()))

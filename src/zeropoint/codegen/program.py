@@ -25,6 +25,9 @@ class StepInfo:
     macs: int
     bytes_moved: int
     """The sizes of all its operands."""
+    constant_bytes: int
+    """The part of `bytes_moved` that is weights and tables."""
+    is_float: bool
     fault: str
 
 

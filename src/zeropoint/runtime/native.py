@@ -7,11 +7,12 @@ from zeropoint.ir import Graph, Node
 from zeropoint.passes import optimize
 from zeropoint.runtime.executor import Executor
 from zeropoint.runtime.loaded import LoadedProgram
+from zeropoint.runtime.pool import usable_threads
 from zeropoint.runtime.segments import SegmentedExecutor
 
 
 def native_executor(graph: Graph, target_name: str, threads: int, strict: bool) -> Executor:
-    target = find_target(target_name)
+    target, threads = find_target(target_name), usable_threads(threads)
 
     def native(part: Graph) -> Executor:
         return LoadedProgram(compile_graph(part, target, threads), part)

@@ -1,6 +1,6 @@
 """The reference executor: each op's NumPy definition, one node after another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class ReferenceExecutor:
         for value in graph.outputs:
             self._last_reader.pop(value, None)
 
-    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def run(self, inputs: Sequence[np.ndarray], after_node: Callable[[], object] | None = None) -> list[np.ndarray]:
         arrays = dict(zip(self._graph.inputs, inputs, strict=True))
 
         def array_of(value: Value) -> np.ndarray:
@@ -33,4 +33,6 @@ class ReferenceExecutor:
             for value in node.inputs:
                 if self._last_reader.get(value) is node:
                     arrays.pop(value, None)
+            if after_node:
+                after_node()
         return [np.array(array_of(value), order="C") for value in self._graph.outputs]

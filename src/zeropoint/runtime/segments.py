@@ -10,6 +10,12 @@ from zeropoint.ir import Graph, Node
 from zeropoint.runtime.executor import Executor
 from zeropoint.runtime.reference import ReferenceExecutor
 
+RunSegment = Callable[[Executor, Sequence[np.ndarray]], list[np.ndarray]]
+
+
+def _run_segment(executor: Executor, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return executor.run(inputs)
+
 
 class SegmentedExecutor:
     def __init__(self, graph: Graph, is_native: Callable[[Node], bool], native: Callable[[Graph], Executor]) -> None:
@@ -30,8 +36,8 @@ class SegmentedExecutor:
         self.arena_bytes = sum(executor.arena_bytes for _, executor in self._segments)
         self.reference_nodes = [node for _, executor in self._segments for node in executor.reference_nodes]
 
-    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def run(self, inputs: Sequence[np.ndarray], run_segment: RunSegment = _run_segment) -> list[np.ndarray]:
         arrays = dict(zip(self._graph.inputs, inputs, strict=True))
         for part, executor in self._segments:
-            arrays |= zip(part.outputs, executor.run([arrays[value] for value in part.inputs]), strict=True)
+            arrays |= zip(part.outputs, run_segment(executor, [arrays[v] for v in part.inputs]), strict=True)
         return [np.array(arrays[value] if value.data is None else value.data) for value in self._graph.outputs]

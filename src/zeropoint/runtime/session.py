@@ -68,11 +68,8 @@ class Session:
                     break
             else:
                 return self._executor.run(inputs)
-        arrays = self._checked(inputs, named)
-        shapes = tuple(array.shape for array in arrays)
-        if shapes == tuple(info.shape for info in self.inputs):
-            return self._executor.run(arrays)
-        return self._variant(shapes, False)[1].run(arrays)
+        executor, arrays = self._prepare(inputs, named)
+        return executor.run(arrays)
 
     def trace(self, /, *inputs: Any, **named: Any) -> dict[int | str, np.ndarray]:
         """Run the model, and return its inputs and the result of every operator, by the file's tensor index.
@@ -85,6 +82,14 @@ class Session:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Session, (self.graph, self._options)
+
+    def _prepare(self, positional: Sequence[Any], named: Mapping[str, Any]) -> tuple[Executor, list[np.ndarray]]:
+        """The executor for inputs of these shapes, and the inputs as it takes them."""
+        arrays = self._checked(positional, named)
+        shapes = tuple(array.shape for array in arrays)
+        if shapes == tuple(info.shape for info in self.inputs):
+            return self._executor, arrays
+        return self._variant(shapes, False)[1], arrays
 
     def _checked(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[np.ndarray]:
         if len(positional) == 1 and isinstance(positional[0], Mapping) and not named:

@@ -1,0 +1,262 @@
+"""Where a run's time goes, step by step, and how far each step is from what the hardware could do."""
+
+import itertools
+import math
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from zeropoint.codegen.program import StepInfo
+from zeropoint.codegen.targets import find_target
+from zeropoint.errors import InvalidInput
+from zeropoint.ir import Node, Origin
+from zeropoint.runtime.executor import Executor
+from zeropoint.runtime.loaded import LoadedProgram
+from zeropoint.runtime.reference import ReferenceExecutor
+from zeropoint.runtime.segments import SegmentedExecutor
+from zeropoint.runtime.session import Session
+from zeropoint.tools.hardware import Hardware
+from zeropoint.tools.timing import cpu_name
+
+_LEAST_RUNS, _MOST_RUNS = 3, 2000
+
+
+@dataclass(frozen=True)
+class StepProfile:
+    operators: tuple[Origin, ...]
+    kernel: str
+    on_reference: bool
+    calls: int
+    """How many strips and tasks the step is cut into."""
+    seconds: float
+    """The median over the runs, with the time of all threads added up."""
+    share: float
+    macs: int
+    bytes_moved: int
+    compute_seconds: float
+    """How long the multiply-adds would take at the measured peak."""
+    memory_seconds: float
+    """How long it would take merely to read that many bytes."""
+    distance: float | None
+    """`seconds` over the larger of those two. It is 1 at the limit."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Of one core."""
+
+    integer_macs_per_second: float
+    float_macs_per_second: float
+    bytes_per_second: dict[int, float]
+    """By the size of the working set."""
+
+
+@dataclass(frozen=True)
+class Event:
+    step: int
+    task: int
+    start_seconds: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    model: str
+    cpu: str
+    target: str
+    threads: int
+    """The most tasks that any stage has."""
+    runs: int
+    limits: Limits
+    steps: list[StepProfile]
+    seconds: float
+    """The sum over the steps, as are `macs`, `bytes_moved` and `limit_seconds`."""
+    macs: int
+    bytes_moved: int
+    limit_seconds: float
+    distance: float | None
+    run_seconds: float
+    """The median time of a whole `Session.run`, without the stopwatch."""
+    arena_bytes: int
+    events: list[Event]
+    """Every call of the run that took the median time."""
+
+
+class _Recorder:
+    """Runs one segment, and keeps the start and the end of each call, in nanoseconds."""
+
+    steps: Sequence[StepInfo]
+    call_steps: Sequence[int]
+    call_tasks: Sequence[int]
+    overhead = 0.0
+
+    def __init__(self) -> None:
+        self.stamps: list[np.ndarray] = []
+
+    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        raise NotImplementedError
+
+    def step_seconds(self) -> np.ndarray:
+        calls = np.diff(self.stamps)[..., 0] - self.overhead
+        runs = [np.bincount(self.call_steps, run, len(self.steps)) for run in calls]
+        return np.median(runs, axis=0).clip(min=0) / 1e9
+
+
+class _NativeRecorder(_Recorder):
+    def __init__(self, program: LoadedProgram, hardware: Hardware) -> None:
+        super().__init__()
+        self.steps, self.call_steps, self.overhead = program.steps, program.call_steps, hardware.stopwatch_nanoseconds
+        self.call_tasks = [task for b in program.stages for task, calls in enumerate(np.diff(b)) for _ in range(calls)]
+        self._program, self._workspace = program, program.new_workspace()
+        self._stopwatch = hardware.stopwatch(program.entry, self._workspace.address, program.stages)
+        self._workspace.launch = self._stopwatch.run
+
+    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        start = time.perf_counter_ns()
+        outputs = self._program.run_in(self._workspace, inputs)
+        stamps = self._stopwatch.stamps
+        self.stamps.append(stamps - stamps[:1, :1] + start)  # Python's clock may count from another moment.
+        return outputs
+
+
+class _ReferenceRecorder(_Recorder):
+    def __init__(self, executor: ReferenceExecutor) -> None:
+        super().__init__()
+        self.steps = [_reference_step(node) for node in executor.reference_nodes]
+        self.call_steps, self.call_tasks = range(len(self.steps)), [0] * len(self.steps)
+        self._executor = executor
+
+    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        times = [time.perf_counter_ns()]
+        outputs = self._executor.run(inputs, lambda: times.append(time.perf_counter_ns()))
+        self.stamps.append(np.array(list(itertools.pairwise(times)), np.int64).reshape(-1, 2))
+        return outputs
+
+
+def _reference_step(node: Node) -> StepInfo:
+    moved = sum(value.type.nbytes for value in {*node.inputs, *node.outputs})
+    constant = sum(value.type.nbytes for value in set(node.inputs) if value.data is not None)
+    is_float = any(value.element.is_float for value in node.inputs[:1])
+    return StepInfo(f"reference {type(node.op).__name__}", node.origins, node.macs, moved, constant, is_float, "")
+
+
+def profile(session: Session, inputs: Sequence[Any], seconds: float = 1.0) -> Profile:
+    """Run the session on these inputs for about `seconds`, and then measure the machine's limits."""
+    if not 0 < seconds < math.inf:
+        raise InvalidInput(f"the time to measure for must be a positive number of seconds, not {seconds}")
+    executor, arrays = session._prepare(inputs, {})
+    target = find_target(session._options.target)
+    hardware = Hardware(target)
+    recorders: dict[Executor, _Recorder] = {}
+
+    def record(part: Executor, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        if isinstance(part, SegmentedExecutor):
+            return part.run(inputs, record)
+        if part not in recorders:
+            assert isinstance(part, LoadedProgram | ReferenceExecutor)
+            native = isinstance(part, LoadedProgram)
+            recorders[part] = _NativeRecorder(part, hardware) if native else _ReferenceRecorder(part)  # type: ignore
+        return recorders[part].run(inputs)
+
+    whole: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(whole) < _LEAST_RUNS or (time.perf_counter() < deadline and len(whole) < _MOST_RUNS):
+        start = time.perf_counter()
+        session.run(*arrays)
+        whole.append(time.perf_counter() - start)
+        record(executor, arrays)
+
+    active = [recorder for recorder in recorders.values() if recorder.steps]
+    steps = list(_step_profiles(active, hardware))
+    total = sum(step.seconds for step in steps)
+    limit = sum(max(step.compute_seconds, step.memory_seconds) for step in steps)
+    bandwidths = dict(sorted(hardware.bandwidths.items()))
+    return Profile(
+        model=session.graph.source,
+        cpu=cpu_name(),
+        target=target.name,
+        threads=1 + max((max(recorder.call_tasks) for recorder in active), default=0),
+        runs=len(whole),
+        limits=Limits(hardware.integer_macs_per_second, hardware.float_macs_per_second, bandwidths),
+        steps=steps,
+        seconds=total,
+        macs=sum(step.macs for step in steps),
+        bytes_moved=sum(step.bytes_moved for step in steps),
+        limit_seconds=limit,
+        distance=total / limit if limit else None,
+        run_seconds=statistics.median(whole),
+        arena_bytes=executor.arena_bytes,
+        events=_median_run(active) if active else [],
+    )
+
+
+def _step_profiles(recorders: Sequence[_Recorder], hardware: Hardware) -> Iterator[StepProfile]:
+    times = [recorder.step_seconds().tolist() for recorder in recorders]
+    total = sum(map(sum, times))
+    # A step meets its constants once in a run, so they come from whichever cache holds those of all the steps.
+    # Its other operands were just written or will soon be read, one strip at a time.
+    constants = sum(step.constant_bytes for recorder in recorders for step in recorder.steps)
+    for recorder, step_times in zip(recorders, times, strict=True):
+        counts = np.bincount(recorder.call_steps, minlength=len(recorder.steps)).tolist()
+        for step, seconds, calls in zip(recorder.steps, step_times, counts, strict=True):
+            compute = step.macs / (
+                hardware.float_macs_per_second if step.is_float else hardware.integer_macs_per_second
+            )
+            activations = step.bytes_moved - step.constant_bytes
+            memory = step.constant_bytes / hardware.bytes_per_second(constants)
+            memory += activations / hardware.bytes_per_second(activations // max(calls, 1))
+            yield StepProfile(
+                operators=tuple(sorted(step.origins, key=lambda origin: origin.index)),
+                kernel=step.description,
+                on_reference=isinstance(recorder, _ReferenceRecorder),
+                calls=calls,
+                seconds=seconds,
+                share=seconds / total if total else 0.0,
+                macs=step.macs,
+                bytes_moved=step.bytes_moved,
+                compute_seconds=compute,
+                memory_seconds=memory,
+                distance=seconds / max(compute, memory) if compute or memory else None,
+            )
+
+
+def _median_run(recorders: Sequence[_Recorder]) -> list[Event]:
+    runs = np.concatenate([recorder.stamps for recorder in recorders], axis=1)
+    run = runs[np.argsort(np.ptp(runs, axis=(1, 2)))[len(runs) // 2]]
+    firsts = itertools.accumulate((len(recorder.steps) for recorder in recorders), initial=0)
+    steps = [first + step for recorder, first in zip(recorders, firsts, strict=False) for step in recorder.call_steps]
+    tasks = [task for recorder in recorders for task in recorder.call_tasks]
+    calls = zip(steps, tasks, (run - run.min()).tolist(), strict=True)
+    return [Event(step, task, start / 1e9, (end - start) / 1e9) for step, task, (start, end) in calls]
+
+
+def operator_names(step: StepProfile) -> str:
+    return ", ".join(f"{origin.index} {origin.name}" for origin in step.operators) or "(an output's copy)"
+
+
+def chrome_trace(result: Profile) -> dict[str, Any]:
+    """One run in the Trace Event format, which Perfetto opens. Each task of a stage has a track."""
+
+    def name(kind: str, task: int, text: str) -> dict[str, Any]:
+        return {"name": kind, "ph": "M", "pid": 1, "tid": task + 1, "args": {"name": text}}
+
+    def call(event: Event) -> dict[str, Any]:
+        step = result.steps[event.step]
+        return {
+            "name": operator_names(step),
+            "cat": "reference" if step.on_reference else "native",
+            "ph": "X",
+            "pid": 1,
+            "tid": event.task + 1,
+            "ts": round(event.start_seconds * 1e6, 3),
+            "dur": round(event.seconds * 1e6, 3),
+            "args": {"step": event.step, "kernel": step.kernel, "step_macs": step.macs, "distance": step.distance},
+        }
+
+    names = [name("thread_name", task, f"task {task}") for task in range(result.threads)]
+    events = [name("process_name", 0, result.model or "zeropoint"), *names, *map(call, result.events)]
+    return {"traceEvents": events, "displayTimeUnit": "ns"}
