@@ -90,5 +90,5 @@ def _average_pool(window: Shape, movement: Movement, include_padding: bool, buil
 
 def _covered(axis: Axis, size: int, taps: int) -> np.ndarray:
     """How many cells of the data each window covers along one axis."""
-    line = ops.AveragePool2D((taps, 1), (axis.stride, 1), ((axis.below, axis.above), (0, 0)))
-    return line.counts(size, 1)[:, 0]
+    starts = np.arange(axis.outputs(size, taps)) * axis.stride - axis.below
+    return np.clip(starts + taps, 0, size) - np.clip(starts, 0, size)
