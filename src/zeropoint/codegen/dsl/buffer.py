@@ -43,15 +43,21 @@ class Buffer:
 
     def _offset(self, indices: Sequence[Position]) -> Index:
         assert len(indices) <= len(self.strides)
-        return sum((Index.of(index) * stride for index, stride in zip(indices, self.strides, strict=False)), Index())
+        constant, offset = 0, Index()
+        for index, stride in zip(indices, self.strides, strict=False):
+            if isinstance(index, Index):
+                offset += index * stride
+            else:
+                constant += index * stride
+        return offset + constant
 
     def _advance(self, offset: Index) -> Val:
-        function, pointer = self.pointer.function, self.pointer
-        # The constant comes last, so that it becomes the displacement of an access.
-        for part in (offset - offset.constant, Index(offset.constant)):
-            if part.terms or part.constant:
-                distance = function.value(part * self.element.itemsize)
-                pointer = function.assign_once(POINTER, f"getelementptr i8, {pointer}, {distance}")
+        function, pointer, size = self.pointer.function, self.pointer, self.element.itemsize
+        if offset.terms:
+            distance = function.value(Index(0, offset.terms) * size)
+            pointer = function.assign_once(POINTER, f"getelementptr i8, {pointer}, {distance}")
+        if offset.constant:  # It comes last, so that it becomes the displacement of an access.
+            pointer = function.assign_once(POINTER, f"getelementptr i8, {pointer}, i64 {offset.constant * size}")
         return pointer
 
     def address(self, *indices: Position, count: int = 1) -> Val:
@@ -88,6 +94,12 @@ class Buffer:
     def load_index(self, *indices: Position, low: int = 0, high: int) -> Index:
         """An entry of a table of positions that all lie in low..high."""
         return Index.between(self.load(*indices).to(Type("i", 64)), low, high)
+
+    def prefetch(self, nbytes: Val) -> None:
+        """Start fetching what lies this many bytes on into the second-level cache. It need not exist."""
+        f = self.pointer.function
+        address = f.assign(POINTER, f"getelementptr i8, {self.pointer}, {nbytes}")
+        f.call(None, "llvm.prefetch.p0", address, *(f.literal(Type("i", 32), flag) for flag in (0, 2, 1)))
 
     def store(self, *indices: Position, value: Val, count: int | None = None) -> None:
         """Write the lanes of a value, or only the first `count`."""

@@ -15,9 +15,9 @@ class Type(NamedTuple):
 
     @staticmethod
     def of(dtype: DTypeLike) -> "Type":
-        """The type of an array's values in memory, where a boolean is a byte."""
+        """The type of an array's values in memory, where a boolean is a byte and a float16 is its bits."""
         dtype = np.dtype(dtype)
-        return Type("u" if dtype.kind == "b" else dtype.kind, 8 * dtype.itemsize)
+        return Type("u" if dtype.kind == "b" or dtype == np.float16 else dtype.kind, 8 * dtype.itemsize)
 
     def times(self, lanes: int) -> "Type":
         """The same element with this many lanes."""
@@ -34,7 +34,7 @@ class Type(NamedTuple):
     @property
     def llvm(self) -> str:
         if self.kind == "f":
-            scalar = {16: "half", 32: "float", 64: "double"}[self.bits]
+            scalar = {32: "float", 64: "double"}[self.bits]
         else:
             scalar = "ptr" if self.kind == "p" else f"i{self.bits}"
         return scalar if self.lanes == 1 else f"<{self.lanes} x {scalar}>"

@@ -201,7 +201,9 @@ class Val:
         if self.lanes == lanes:
             return self
         assert self.lanes == 1, f"{self.lanes} lanes meet {lanes}"
-        return self.shuffle([0] * lanes)
+        mask = f"<{lanes} x i32> zeroinitializer"
+        unused = f"<1 x {self.type.llvm}> poison"
+        return self.function.assign(self.type.times(lanes), f"shufflevector {self._as_vector()}, {unused}, {mask}")
 
     def shuffle(self, picks: Iterable[int], second: "Val | None" = None) -> "Val":
         """Pick lanes. Those of `second` are numbered after our own, and those of an absent one are zero."""
@@ -232,7 +234,7 @@ class Val:
 
     def resize(self, lanes: int) -> "Val":
         """The first lanes, or all of them followed by zeros."""
-        return self.shuffle(min(lane, self.lanes) for lane in range(lanes))
+        return self if lanes == self.lanes else self.shuffle(min(lane, self.lanes) for lane in range(lanes))
 
     def reduce(self, how: str) -> "Val":
         """Combine the lanes of an integer vector by "add", "mul", "min", "max", "and" or "or"."""

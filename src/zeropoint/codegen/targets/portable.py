@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint.codegen.dsl import I8, I16, I32, U8, Type, Val, concatenate
+from zeropoint.codegen.dsl import I8, I16, I32, U8, U16, Type, Val, concatenate
 
 BLOCK_BITS = 128
 """Wide vectors interleave and pack within blocks of this size, since crossing them is slow."""
@@ -93,6 +93,10 @@ class Target:
         """Saturate int32 to int16, or int16 to uint8. Each block of the result is a block of a, then one of b."""
         narrow, low, high = (I16, -32768, 32767) if a.type.bits == 32 else (U8, 0, 255)
         return concatenate([a, b]).shuffle(pack_order(a.type)).clamp(low, high).to(narrow)
+
+    def pack_unsigned(self, a: Val, b: Val) -> Val:
+        """Like `pack`, from int32 to uint16."""
+        return concatenate([a, b]).shuffle(pack_order(a.type)).clamp(0, 65535).to(U16)
 
     def interleave(self, a: Val, b: Val) -> tuple[Val, Val]:
         """Alternate the lanes of a and b: first those in the low half of each block, then those in the high."""

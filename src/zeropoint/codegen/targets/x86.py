@@ -1,6 +1,6 @@
 """The x86-64 targets: the only place that names an x86 intrinsic."""
 
-from zeropoint.codegen.dsl import I16, I32, U8, Val
+from zeropoint.codegen.dsl import I16, I32, U8, U16, Val
 from zeropoint.codegen.targets.portable import Dot, Target
 
 
@@ -24,6 +24,9 @@ class Avx2(Target):
         narrow, name = (I16, "packssdw") if a.type.bits == 32 else (U8, "packuswb")
         return a.function.call(narrow.times(2 * a.lanes), f"llvm.x86.avx2.{name}", a, b)
 
+    def pack_unsigned(self, a: Val, b: Val) -> Val:
+        return a.function.call(U16.times(2 * a.lanes), "llvm.x86.avx2.packusdw", a, b)
+
 
 class Avx512Vnni(Target):
     # LLVM has changed the operand types of these intrinsics, but it upgrades the original spelling.
@@ -36,6 +39,9 @@ class Avx512Vnni(Target):
     def pack(self, a: Val, b: Val) -> Val:
         narrow, name = (I16, "packssdw") if a.type.bits == 32 else (U8, "packuswb")
         return a.function.call(narrow.times(2 * a.lanes), f"llvm.x86.avx512.{name}.512", a, b)
+
+    def pack_unsigned(self, a: Val, b: Val) -> Val:
+        return a.function.call(U16.times(2 * a.lanes), "llvm.x86.avx512.packusdw.512", a, b)
 
 
 AVX2 = Avx2(
