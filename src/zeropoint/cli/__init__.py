@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from zeropoint.cli.bench import bench
+from zeropoint.cli.cache import cache
 from zeropoint.cli.inspect import inspect
 from zeropoint.cli.output import printable
 from zeropoint.cli.profile import profile
@@ -34,6 +35,7 @@ app.command()(inspect)
 app.command()(bench)
 app.command()(profile)
 app.command()(spec)
+app.command()(cache)
 
 
 def _print_version(wanted: bool) -> None:

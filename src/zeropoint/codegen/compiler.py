@@ -8,16 +8,18 @@ from zeropoint.codegen.entry import call_table, entry_function
 from zeropoint.codegen.kernels import recode
 from zeropoint.codegen.lowering import Lowering, family_of, is_empty
 from zeropoint.codegen.memory import Constants, plan_arena
-from zeropoint.codegen.program import ARENA, CONSTANTS, ENTRY, FIRST_INPUT, Program, StepInfo
+from zeropoint.codegen.program import ARENA, CONSTANTS, ENTRY, FIRST_INPUT, Program, Stages, StepInfo
 from zeropoint.codegen.schedule import Address, Call, Stage, schedule
 from zeropoint.codegen.steps import Slot, Step
 from zeropoint.codegen.targets import Target
+from zeropoint.errors import located
 from zeropoint.ir import Graph, Node
 
 
 def has_kernel(node: Node) -> bool:
     """Whether a node of an optimized graph can be compiled."""
-    return is_empty(node) or family_of(node) is not None
+    with located(node.origin):
+        return is_empty(node) or family_of(node) is not None
 
 
 def compile_graph(graph: Graph, target: Target, threads: int = 1) -> Program:
@@ -73,7 +75,7 @@ def _lifetimes(stages: Sequence[Stage], external: dict[Slot, int]) -> dict[Slot,
     return lifetimes
 
 
-def _boundaries(stages: Sequence[Stage]) -> tuple[tuple[int, ...], ...]:
+def _boundaries(stages: Sequence[Stage]) -> Stages:
     """Number the calls, and join neighbouring stages that have only one task."""
     joined: list[tuple[int, ...]] = []
     for stage in stages:

@@ -1,11 +1,14 @@
 """From LLVM IR to object code, and from object code to something callable. Nothing else imports llvmlite."""
 
+import contextlib
 import ctypes
-import ctypes.util
 import functools
+import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+import weakref
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from zeropoint.codegen import symbols
 from zeropoint.codegen.dsl import Function
 from zeropoint.errors import UnsupportedModel
 
@@ -20,18 +23,30 @@ except (ImportError, OSError) as error:
 VERSION = ".".join(map(str, binding.llvm_version_info))
 
 LOCK = threading.RLock()
+"""Held around every use of LLVM. It is reentrant, since the garbage collector may dispose of an engine at any time."""
+
+if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM from the middle of another thread's work.
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+_USE_REFERENCE = 'use backend="reference"'
+_SUPPORT_LIBRARIES = "libm.so.6", "libgcc_s.so.1", "ucrtbase.dll"
+
+_unused_engines: list["binding.ExecutionEngine"] = []
 
 
 @functools.cache
 def host_features() -> frozenset[str]:
     try:
-        return frozenset(name for name, present in binding.get_host_cpu_features().items() if present)
+        with LOCK:
+            return frozenset(name for name, present in binding.get_host_cpu_features().items() if present)
     except RuntimeError:  # LLVM cannot ask every CPU. The generic target needs no answer.
         return frozenset()
 
 
+@functools.cache
 def host_triple() -> str:
-    return binding.get_process_triple()
+    with LOCK:
+        return binding.get_process_triple()
 
 
 @functools.cache
@@ -71,22 +86,59 @@ def compile_object(text: str, features: Sequence[str] = (), triple: str | None =
 class LoadedObject:
     """Object code in executable memory, for as long as this lives. The bytes must be whole: MCJIT does not check."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, also_allowed: Collection[str] = ()) -> None:
         with LOCK:
-            _open_math_library()
+            _check_execution()
+            _close_unused_engines()
+            # MCJIT leaves a symbol that it cannot find at address 0, for the code to jump to.
+            for name in sorted(symbols.imports(code)):
+                if name not in symbols.ALLOWED and name not in also_allowed:
+                    raise UnsupportedModel(f"the generated code calls {name!r}, which it may not", _USE_REFERENCE)
+                _provide(name)
             # One engine for each object, since a shared one never gives memory back.
             self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(host_triple()))
-            self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
+            weakref.finalize(self, _dispose, self._engine).atexit = False  # A daemon thread may still be running it.
+            with binding.ObjectFileRef.from_data(code) as file:
+                self._engine.add_object_file(file)
             self._engine.finalize_object()
 
     def address(self, name: str) -> int:
-        address: int = self._engine.get_function_address(name)
+        with LOCK:
+            address: int = self._engine.get_function_address(name)
         assert address, f"the object has no function {name}"
         return address
 
 
+def _dispose(engine: "binding.ExecutionEngine") -> None:
+    """The collector may call this while its thread holds any other lock, so it leaves the work rather than wait."""
+    _unused_engines.append(engine)
+    if LOCK.acquire(blocking=False):
+        try:
+            _close_unused_engines()
+        finally:
+            LOCK.release()
+
+
+def _close_unused_engines() -> None:
+    while _unused_engines:
+        _unused_engines.pop().close()
+
+
 @functools.cache
-def _open_math_library() -> None:
-    """LLVM calls libm for what a CPU has no instruction for, such as `floorf` before SSE4.1."""
-    if not hasattr(ctypes.pythonapi, "floorf") and (name := ctypes.util.find_library("m")):
-        binding.load_library_permanently(name)
+def _check_execution() -> None:
+    try:
+        binding.check_jit_execution()
+    except OSError as error:
+        raise UnsupportedModel("this system does not let a process run code that it made", _USE_REFERENCE) from error
+
+
+@functools.cache
+def _provide(name: str) -> None:
+    """Tell LLVM where a symbol is: in the process, or in a library that the C compiler would have linked."""
+    for library in (None, *_SUPPORT_LIBRARIES):
+        with contextlib.suppress(OSError, AttributeError):
+            function = (ctypes.CDLL(library) if library else ctypes.pythonapi)[name]
+            if not binding.address_of_symbol(name):  # LLVM's table is shared with other users of llvmlite.
+                binding.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
+            return
+    raise UnsupportedModel(f"the generated code calls {name!r}, which this system's libraries lack", _USE_REFERENCE)

@@ -6,17 +6,19 @@ asleep, preempted or missing costs only its share of the speed. Task i always go
 that task's rows from the stage before.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from zeropoint.codegen import llvm, system
 from zeropoint.codegen.dsl import I32, I64, POINTER, U8, Buffer, Function, Index, Span, Val
+from zeropoint.codegen.dsl.atomic import Atomic
+from zeropoint.codegen.program import Stages
 from zeropoint.codegen.targets.spin import pause
 
 START = "zeropoint_pool_start"
 """int32 start(state, int64 slot) starts the worker of a slot, counted from 1, and returns 0 if it could."""
 RUN = "zeropoint_pool_run"
-"""int32 run(int64 *job) takes what `job_words` gives, and returns the status of the lowest call that failed."""
+"""int32 run(int64 *job, 0, int64 calls) takes `job_words`, and returns the status of the lowest call that failed."""
 _WORK = "zeropoint_pool_work"
 
 MAX_THREADS = 256
@@ -27,6 +29,10 @@ _LINE_BYTES = 128  # x86 prefetches lines in pairs, and Apple's are this long.
 _SLOT_BYTES = 2 * _LINE_BYTES + system.Condition.BYTES
 STATE_BYTES = MAX_THREADS * _SLOT_BYTES
 """All zeros at first."""
+STAFFED = _LINE_BYTES
+"""A byte of the state, to be set once the workers are started. Until then a run does nothing."""
+UNSTAFFED = -1
+"""The status of such a run."""
 
 _FREE, _OPEN, _TAKEN = range(3)
 
@@ -35,32 +41,14 @@ _SPIN_NANOSECONDS = 1_000_000  # Bridges serial stages, and the Python code betw
 _ANY = 1 << 40
 
 
-def job_words(state: int, entry: int, bases: int, stages: Sequence[Sequence[int]]) -> list[int]:
-    """The three addresses, the number of calls, and for each stage the number of its tasks and their bounds."""
+def job_words(state: int, entry: int, bases: int, stages: Stages) -> list[int]:
+    """The three addresses, and for each stage the number of its tasks and their bounds."""
     assert all(len(bounds) <= MAX_THREADS + 1 for bounds in stages)
-    return [state, entry, bases, stages[-1][-1], *(word for bounds in stages for word in (len(bounds) - 1, *bounds))]
+    return [state, entry, bases, *(word for bounds in stages for word in (len(bounds) - 1, *bounds))]
 
 
 def pool_object(triple: str) -> bytes:
     return llvm.compile_object(llvm.module_of({START: _start(), RUN: _run(triple), _WORK: _work(triple)}), (), triple)
-
-
-class _Atomic:
-    """An int32 that threads share. What was written before a store is visible after a load that sees it."""
-
-    def __init__(self, pointer: Val) -> None:
-        self._f, self._pointer = pointer.function, pointer
-
-    def holds(self, value: int) -> Val:
-        return self._f.assign(I32, f"load atomic i32, {self._pointer} acquire, align 4").equals(value)
-
-    def store(self, value: int) -> None:
-        self._f.emit(f"store atomic i32 {value}, {self._pointer} release, align 4")
-
-    def change(self, old: int, new: int) -> Val:
-        """Replace `old` by `new`, and return whether it was there."""
-        pair = self._f.assign(I64, f"cmpxchg {self._pointer}, i32 {old}, i32 {new} acq_rel acquire")
-        return self._f.assign(I32, f"extractvalue {{i32, i1}} {pair.name}, 0").equals(old)
 
 
 class _Slot:
@@ -68,11 +56,11 @@ class _Slot:
         memory = Buffer.of(state, U8, [MAX_THREADS, _SLOT_BYTES]).at(number).reshape(_SLOT_BYTES)
         self._f = state.function
         self.pointer = memory.pointer
-        self.state = _Atomic(memory.address(0))
+        self.state = Atomic(memory.address(0))
         self.status = Buffer.of(memory.address(4), I32, [1])
         self._addresses = Buffer.of(memory.address(8), POINTER, [2])
         self._calls = Buffer.of(memory.address(24), I64, [2])
-        self._asleep = _Atomic(memory.address(_LINE_BYTES))
+        self._asleep = Atomic(memory.address(_LINE_BYTES))
         self.condition = system.Condition(memory.address(2 * _LINE_BYTES))
 
     def open(self, entry: Val, bases: Val, first: Val, end: Val) -> None:
@@ -144,10 +132,11 @@ def _work(triple: str) -> Function:
 
 
 def _run(triple: str) -> Function:
-    f = Function([POINTER])
+    f = Function([POINTER, I64, I64])
     state, entry, bases = map(Buffer.of(f.parameters[0], POINTER, [3]).load, range(3))
     words = Buffer.of(f.parameters[0], I64, [2 * _ANY])
-    calls, pool = words.load(3), _Slot(state).state
+    calls, pool = f.parameters[2], _Slot(state).state
+    f.leave(Buffer.of(state, U8, [STATE_BYTES]).load(STAFFED).equals(0), UNSTAFFED)
     status = f.variable(f.literal(I32, 0))
 
     def run_stage(tasks: Val, bounds: Buffer) -> None:
@@ -171,7 +160,7 @@ def _run(triple: str) -> Function:
         if not is_ours:
             status.value = f.call(I32, entry, bases, f.value(0), calls)
             continue
-        position = f.variable(f.value(4))
+        position = f.variable(f.value(3))
         with f.repeat() as again:
             stage = words.at(Index.between(position.value, 0, _ANY))
             tasks = stage.load(0)

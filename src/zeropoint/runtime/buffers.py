@@ -1,14 +1,13 @@
-"""Memory for generated code."""
+"""Memory for generated code, and running out of it."""
 
 import contextlib
-import ctypes
 import mmap
-import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
 from zeropoint.codegen.program import ALIGNMENT
+from zeropoint.errors import UnsupportedModel
 
 _HUGE_PAGE = 2 << 20
 
@@ -18,23 +17,24 @@ def aligned_bytes(size: int) -> np.ndarray:
     if size < _HUGE_PAGE // 8 or not hasattr(mmap, "MADV_HUGEPAGE"):
         raw = np.zeros(size + ALIGNMENT, np.uint8)
         return raw[-raw.ctypes.data % ALIGNMENT :][:size]
-    region = mmap.mmap(-1, (size // _HUGE_PAGE + 2) * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+    try:
+        region = mmap.mmap(-1, (size // _HUGE_PAGE + 2) * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"cannot map {size:,} bytes") from error
     with contextlib.suppress(OSError):
         region.madvise(mmap.MADV_HUGEPAGE)
     raw = np.frombuffer(region, np.uint8)
     return raw[-raw.ctypes.data % _HUGE_PAGE :][:size]
 
 
-def _address_reader() -> Callable[[np.ndarray], int]:
-    """`array.ctypes.data` takes a microsecond. NumPy's C ABI keeps the same pointer right after the object's header."""
-    field_at, header = ctypes.c_size_t.from_address, object.__basicsize__
-
-    def quickly(array: np.ndarray) -> int:
-        return field_at(id(array) + header).value
-
-    probe = np.zeros(3)[1:]
-    is_cpython = sys.implementation.name == "cpython"
-    return quickly if is_cpython and quickly(probe) == probe.ctypes.data else lambda array: array.ctypes.data
+def address_of(array: np.ndarray) -> int:
+    return array.ctypes.data
 
 
-address_of = _address_reader()
+@contextlib.contextmanager
+def enough_memory() -> Iterator[None]:
+    """Turn a failed allocation into a refusal."""
+    try:
+        yield
+    except MemoryError as error:
+        raise UnsupportedModel(f"there is not enough memory{f': {error}' if str(error) else ''}") from None

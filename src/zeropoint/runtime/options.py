@@ -6,6 +6,7 @@ import numpy as np
 
 from zeropoint.errors import InvalidInput, located
 from zeropoint.ir import Graph
+from zeropoint.runtime.buffers import enough_memory
 from zeropoint.runtime.executor import Executor
 from zeropoint.runtime.reference import ReferenceExecutor
 
@@ -32,5 +33,5 @@ class Options:
         # Imported here so that the reference back end works without llvmlite.
         from zeropoint.runtime.native import native_executor
 
-        with located(graph.source):
+        with located(graph.source), enough_memory():
             return native_executor(graph, self.target, int(self.threads), self.strict)

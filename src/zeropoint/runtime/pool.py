@@ -4,56 +4,51 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from zeropoint.codegen import llvm, pool, system
+from zeropoint.codegen.program import Stages
 from zeropoint.runtime.buffers import address_of, aligned_bytes
+from zeropoint.runtime.launch import Launch
+from zeropoint.runtime.objects import keep_forever, support_object
 
 
-class Pool:
+class _Pool:
     def __init__(self) -> None:
-        code = llvm.LoadedObject(pool.pool_object(llvm.host_triple()))
+        code = support_object("pool", lambda: pool.pool_object(llvm.host_triple()))
+        self.run = code.address(pool.RUN)
+        self.state = aligned_bytes(pool.STATE_BYTES)
         self._start = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64)(code.address(pool.START))
-        self._run = ctypes.CFUNCTYPE(ctypes.c_int32)(code.address(pool.RUN))
-        self._state = aligned_bytes(pool.STATE_BYTES)
-        # A reference that nobody gives back: a worker may still be spinning while the interpreter shuts down.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object((code, self._state)))
+        self._most_wanted = 1
+        keep_forever(code, self.state)
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        """A forked child has none of the workers, and whatever they or other callers held stays held."""
-        self._state[:] = 0
+        """A forked child has none of the workers, and whatever they or other callers held would stay held."""
+        self.state[:] = 0
         self._lock = threading.Lock()
-        self._threads = self._asked = 1
+        self._threads = 1
 
-    def grow(self, threads: int) -> int:
-        """Start workers until `threads` can run, the caller included, as far as the system allows. Returns how many."""
+    def grow(self, threads: int = 1) -> int:
+        """Start the workers that this and earlier requests need, as far as the system allows.
+
+        Returns how many of `threads` a run can have, its caller included.
+        """
         with self._lock:
-            self._asked = max(self._asked, threads)
-            allowed = min(threads, system.usable_cpus(), pool.MAX_THREADS)
-            while self._threads < allowed and self._start(address_of(self._state), self._threads) == 0:
+            self._most_wanted = max(self._most_wanted, threads)
+            allowed = min(self._most_wanted, system.usable_cpus(), pool.MAX_THREADS)
+            while self._threads < allowed and self._start(address_of(self.state), self._threads) == 0:
                 self._threads += 1
-            return min(allowed, self._threads)
-
-    def job(self, entry: int, bases: int, stages: Sequence[Sequence[int]]) -> Callable[[], int]:
-        """A function that runs the stages in one native call, and returns the status."""
-        words = pool.job_words(address_of(self._state), entry, bases, stages)
-        job = ctypes.byref((ctypes.c_size_t * len(words))(*words))
-        threads = max(map(len, stages)) - 1
-
-        def run() -> int:
-            if self._asked < threads:
-                self.grow(threads)
-            return self._run(job)
-
-        return run
+            self.state[pool.STAFFED] = 1
+            return min(threads, allowed, self._threads)
 
 
-_new_pool = functools.cache(Pool)
+_new_pool = functools.cache(_Pool)
 
 
-def shared_pool() -> Pool:
+def _shared_pool() -> _Pool:
     with llvm.LOCK:
         return _new_pool()
 
@@ -62,4 +57,23 @@ def usable_threads(wanted: int) -> int:
     """How many of the wanted threads a run can have."""
     if wanted == 1 or not system.IS_POSIX or system.usable_cpus() == 1:
         return 1
-    return shared_pool().grow(wanted)
+    return _shared_pool().grow(wanted)
+
+
+class _PoolLaunch(Launch):
+    def __init__(self, entry: int, bases: int, stages: Stages) -> None:
+        self._pool = _shared_pool()
+        self._job = np.array(pool.job_words(address_of(self._pool.state), entry, bases, stages), np.uintp)
+        super().__init__(self._pool.run, address_of(self._job), stages[-1][-1])
+
+    def __call__(self) -> int:
+        while (status := super().__call__()) == pool.UNSTAFFED:
+            self._pool.grow()
+        return status
+
+
+def launch_stages(entry: int, bases: int, stages: Stages) -> Launch:
+    """All the calls of the stages, through the pool if they have tasks for it."""
+    if any(len(bounds) > 2 for bounds in stages):
+        return _PoolLaunch(entry, bases, stages)
+    return Launch(entry, bases, stages[-1][-1] if stages else 0)

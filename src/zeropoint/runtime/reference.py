@@ -6,6 +6,8 @@ import numpy as np
 
 from zeropoint.errors import located
 from zeropoint.ir import Graph, Tensor, Value
+from zeropoint.runtime.buffers import enough_memory
+from zeropoint.runtime.executor import decline
 
 
 class ReferenceExecutor:
@@ -13,6 +15,7 @@ class ReferenceExecutor:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
+        self.direct = decline
         self.reference_nodes = graph.nodes
         self._last_reader = {value: node for node in graph.nodes for value in node.inputs}
         for value in graph.outputs:
@@ -25,7 +28,7 @@ class ReferenceExecutor:
             return arrays[value] if value.data is None else value.data
 
         for node in self._graph.nodes:
-            with located(self._graph.source), located(node.origin):
+            with located(self._graph.source), located(node.origin), enough_memory():
                 results = node.op.evaluate([Tensor(value.element, array_of(value)) for value in node.inputs])
             for value, result in zip(node.outputs, results, strict=True):
                 assert (result.dtype, result.shape) == (value.type.dtype, value.shape), f"{node.op} broke `infer`"
@@ -35,4 +38,5 @@ class ReferenceExecutor:
                     arrays.pop(value, None)
             if after_node:
                 after_node()
-        return [np.array(array_of(value), order="C") for value in self._graph.outputs]
+        with located(self._graph.source), enough_memory():
+            return [np.array(array_of(value), order="C") for value in self._graph.outputs]

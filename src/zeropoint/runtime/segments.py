@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from zeropoint.errors import located
 from zeropoint.ir import Graph, Node
-from zeropoint.runtime.executor import Executor
+from zeropoint.runtime.buffers import enough_memory
+from zeropoint.runtime.executor import Executor, decline
 from zeropoint.runtime.reference import ReferenceExecutor
 
 RunSegment = Callable[[Executor, Sequence[np.ndarray]], list[np.ndarray]]
@@ -20,6 +22,7 @@ def _run_segment(executor: Executor, inputs: Sequence[np.ndarray]) -> list[np.nd
 class SegmentedExecutor:
     def __init__(self, graph: Graph, is_native: Callable[[Node], bool], native: Callable[[Graph], Executor]) -> None:
         self._graph = graph
+        self.direct = decline
         self._segments: list[tuple[Graph, Executor]] = []
         consumers = graph.consumers()
         for natively, group in itertools.groupby(graph.nodes, is_native):
@@ -40,4 +43,5 @@ class SegmentedExecutor:
         arrays = dict(zip(self._graph.inputs, inputs, strict=True))
         for part, executor in self._segments:
             arrays |= zip(part.outputs, run_segment(executor, [arrays[v] for v in part.inputs]), strict=True)
-        return [np.array(arrays[value] if value.data is None else value.data) for value in self._graph.outputs]
+        with located(self._graph.source), enough_memory():
+            return [np.array(arrays[value] if value.data is None else value.data) for value in self._graph.outputs]

@@ -9,6 +9,7 @@ import numpy as np
 
 from zeropoint.errors import InvalidInput, located
 from zeropoint.ir import Graph, Origin, Shape, Value
+from zeropoint.runtime.buffers import enough_memory
 from zeropoint.runtime.options import Executor, Options
 
 _CACHED_SHAPES = 8
@@ -41,7 +42,8 @@ class Session:
         self.outputs = tuple(map(_info, graph.output_names, graph.outputs))
         self._options = options
         self._executor = options.executor(graph)
-        self._expected = [(info.dtype, info.shape) for info in self.inputs]
+        self._direct = self._executor.direct
+        self._names = dict.fromkeys(info.name for info in self.inputs).keys()
         self._variant = functools.lru_cache(_CACHED_SHAPES)(functools.partial(_variant, graph, options))
 
     @property
@@ -61,14 +63,15 @@ class Session:
         model's dtype and shape: nothing is cast.
         """
         # A tiny model takes microseconds, so arrays that are right as they stand skip the full check.
-        if len(inputs) == len(self._expected) and not named:
-            for index, (dtype, shape) in enumerate(self._expected):
-                x = inputs[index]
-                if type(x) is not np.ndarray or x.dtype is not dtype or x.shape != shape or not x.flags.c_contiguous:
-                    break
-            else:
-                return self._executor.run(inputs)
+        if not named and (outputs := self._direct(inputs)) is not None:
+            return outputs
+        by_name = inputs[0] if len(inputs) == 1 and not named else None if inputs else named
+        if type(by_name) is dict and by_name.keys() == self._names:
+            outputs = self._direct(tuple(map(by_name.get, self._names)))
+            if outputs is not None:
+                return outputs
         executor, arrays = self._prepare(inputs, named)
+        self._direct = executor.direct  # The next inputs will probably have the same shapes.
         return executor.run(arrays)
 
     def trace(self, /, *inputs: Any, **named: Any) -> dict[int | str, np.ndarray]:
@@ -110,7 +113,7 @@ class Session:
     def _checked_array(self, index: int, x: Any) -> np.ndarray:
         info, resizer = self.inputs[index], self.graph.resizer
         signature = resizer.signatures[index] if resizer else info.shape
-        with located(f"input {index} ({info.name!r})"):
+        with located(f"input {index} ({info.name!r})"), enough_memory():
             if not hasattr(x, "__array__"):
                 raise InvalidInput(f"expected a NumPy array of {info.dtype}, but got {type(x).__name__}")
             array = np.asarray(x)
@@ -124,7 +127,7 @@ class Session:
                 wanted = ", ".join("any" if size is None else str(size) for size in signature)
                 hint = "add the batch axis, as in x[None]" if array.shape == info.shape[1:] else None
                 raise InvalidInput(f"expected shape [{wanted}], but got {list(array.shape)}", hint)
-        return np.require(array, info.dtype, "C")
+            return np.require(array, info.dtype, "C")
 
 
 def _variant(graph: Graph, options: Options, shapes: tuple[Shape, ...], tracing: bool) -> tuple[Graph, Executor]:

@@ -2,16 +2,17 @@
 
 import functools
 import time
-from collections.abc import Sequence
 
 import numpy as np
 
 from zeropoint.codegen import probes, system
 from zeropoint.codegen.llvm import LoadedObject
+from zeropoint.codegen.program import Stages
 from zeropoint.codegen.targets import Dot, Target
 from zeropoint.errors import UnsupportedModel
 from zeropoint.runtime.buffers import address_of, aligned_bytes
-from zeropoint.runtime.loaded import launcher
+from zeropoint.runtime.objects import support_object
+from zeropoint.runtime.pool import launch_stages
 
 _TRIAL_NANOSECONDS = 200_000  # Far above the clock's cost, and short enough to fit between interruptions.
 _LIMIT_SECONDS = 0.03
@@ -21,14 +22,11 @@ _WORKING_SETS = 16 << 10, 128 << 20  # From what any L1 holds to what no L3 does
 class Stopwatch:
     """Runs stages as a program does, and stamps each call from native code."""
 
-    def __init__(self, code: LoadedObject, entry: int, bases: int, stages: Sequence[Sequence[int]]) -> None:
+    def __init__(self, code: LoadedObject, entry: int, bases: int, stages: Stages) -> None:
         self.stamps = np.zeros((stages[-1][-1] if stages else 0, 2), np.int64)
         """The start and the end of each call in the last run, in nanoseconds."""
         self._context = np.array([entry, bases, address_of(self.stamps)], np.uintp)
-        self._launch = launcher(code.address(probes.STOPWATCH), address_of(self._context), stages)
-
-    def run(self) -> int:
-        return self._launch() if len(self.stamps) else 0
+        self.run = launch_stages(code.address(probes.STOPWATCH), address_of(self._context), stages)
 
 
 class Hardware:
@@ -36,17 +34,17 @@ class Hardware:
         if not system.IS_POSIX:
             raise UnsupportedModel("profiling native code needs a POSIX clock, which this system lacks")
         self._target = target
-        self._code = LoadedObject(probes.probes_object(target))
+        self._code = support_object(f"probes for {target}", lambda: probes.probes_object(target))
         self.bandwidths: dict[int, float] = {}
         """Bytes per second, for each working set that has been measured."""
 
-    def stopwatch(self, entry: int, bases: int, stages: Sequence[Sequence[int]]) -> Stopwatch:
+    def stopwatch(self, entry: int, bases: int, stages: Stages) -> Stopwatch:
         return Stopwatch(self._code, entry, bases, stages)
 
     @functools.cached_property
     def stopwatch_nanoseconds(self) -> float:
         """What the stopwatch reads for a call that does nothing."""
-        watch = self.stopwatch(self._code.address(probes.NOTHING), 0, [(0, 4096)])
+        watch = self.stopwatch(self._code.address(probes.NOTHING), 0, ((0, 4096),))
         watch.run()
         readings = np.sort(np.diff(watch.stamps).ravel())
         return float(readings[: len(readings) * 9 // 10].mean())  # A median would keep the clock's granularity.
@@ -75,7 +73,7 @@ class Hardware:
         data = aligned_bytes(size)
         data[:] = 0  # Until they are written, all the pages are one page of zeros.
         arguments = np.array([1, size // probes.STREAM_BLOCK_BYTES, address_of(data)], np.uintp)
-        watch = self.stopwatch(self._code.address(name), address_of(arguments), [(0, 1)])
+        watch = self.stopwatch(self._code.address(name), address_of(arguments), ((0, 1),))
         rates: list[float] = []
         deadline = time.perf_counter() + _LIMIT_SECONDS
         while len(rates) < 3 or time.perf_counter() < deadline:

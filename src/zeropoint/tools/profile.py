@@ -113,11 +113,10 @@ class _NativeRecorder(_Recorder):
         self.call_tasks = [task for b in program.stages for task, calls in enumerate(np.diff(b)) for _ in range(calls)]
         self._program, self._workspace = program, program.new_workspace()
         self._stopwatch = hardware.stopwatch(program.entry, self._workspace.address, program.stages)
-        self._workspace.launch = self._stopwatch.run
 
     def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         start = time.perf_counter_ns()
-        outputs = self._program.run_in(self._workspace, inputs)
+        outputs = self._program.run_in(self._workspace, self._stopwatch.run, inputs)
         stamps = self._stopwatch.stamps
         self.stamps.append(stamps - stamps[:1, :1] + start)  # Python's clock may count from another moment.
         return outputs
@@ -158,8 +157,9 @@ def profile(session: Session, inputs: Sequence[Any], seconds: float = 1.0) -> Pr
             return part.run(inputs, record)
         if part not in recorders:
             assert isinstance(part, LoadedProgram | ReferenceExecutor)
-            native = isinstance(part, LoadedProgram)
-            recorders[part] = _NativeRecorder(part, hardware) if native else _ReferenceRecorder(part)  # type: ignore
+            recorders[part] = (
+                _NativeRecorder(part, hardware) if isinstance(part, LoadedProgram) else _ReferenceRecorder(part)
+            )
         return recorders[part].run(inputs)
 
     whole: list[float] = []
