@@ -41,8 +41,6 @@ def test_vector(backend, file, index, constant_scales):
     vector, feeds = vectors[index], Feeds()
     nodes = {role: feeds.node(array(x), constant_scales and role not in DATA) for role, x in vector["inputs"].items()}
     expected = array(vector["expected"])
-    if any(node.element_type == ng.f64 for node in nodes.values()):
-        backend = backend | {"strict": False}  # float64 is documented as running on the reference executor.
 
     actual = feeds.run(backend, build(vector["op"], vector["attributes"], nodes, expected.dtype))
 

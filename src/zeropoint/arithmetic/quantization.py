@@ -120,10 +120,9 @@ class Element:
     def quantize(self, real: ArrayLike, round_: Callable[[np.ndarray], np.ndarray] = round_away) -> np.ndarray:
         """saturate(round(real / scale) + zero_point), dividing in float32. NaN becomes the zero point."""
         assert self.quantization is not None
-        real = np.asarray(real, np.float32)
-        scale, zero_point = self.quantization.broadcast(real.ndim)
+        scale, zero_point = self.quantization.broadcast(np.ndim(real))
         with np.errstate(over="ignore"):
-            steps = round_(real / scale)
+            steps = round_(np.asarray(real, np.float32) / scale)
         return self.saturate(np.where(np.isnan(steps), 0, steps).astype(np.float64) + zero_point)
 
     def dequantize(self, stored: np.ndarray) -> np.ndarray:

@@ -64,12 +64,17 @@ class Add(BinaryArithmetic):
     def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return a + b
 
-    def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
+    def scaling(self, a: Element, b: Element, output: Element) -> tuple[int, list[Rescale], Requantizer]:
+        """The extra bits, the rescale of each input to the common scale, and the way from there to the output."""
         bits = 15 if output.dtype == np.int16 else 20
-        common = 2 * max(a.element.scale, b.element.scale)
-        x, y = (Rescale.of(t.element.scale / common, self.rounding)(t.centered() << bits) for t in (a, b))
+        common = 2 * max(a.scale, b.scale)
         rescale = Rescale.of(common / (2**bits * output.scale), self.rounding)
-        return Requantizer(rescale, output, self.activation)(self.plain(x, y))
+        inputs = [Rescale.of(x.scale / common, self.rounding) for x in (a, b)]
+        return bits, inputs, Requantizer(rescale, output, self.activation)
+
+    def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
+        bits, (first, second), requantizer = self.scaling(a.element, b.element, output)
+        return requantizer(self.plain(first(a.centered() << bits), second(b.centered() << bits)))
 
 
 @define_op
@@ -87,11 +92,13 @@ class Multiply(BinaryArithmetic):
     def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return a * b
 
+    def requantizer(self, a: Element, b: Element, output: Element) -> Requantizer:
+        return Requantizer(Rescale.of_product(a.scale, b.scale, output.scale, self.rounding), output, self.activation)
+
     def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
         if output.dtype == np.int16 and (a.element.zero_point or b.element.zero_point):  # 32 bits would overflow.
             raise InvalidModel(f"int16 inputs must have zero point 0, but are {a.element} and {b.element}")
-        rescale = Rescale.of_product(a.element.scale, b.element.scale, output.scale, self.rounding)
-        return Requantizer(rescale, output, self.activation)(a.centered() * b.centered())
+        return self.requantizer(a.element, b.element, output)(a.centered() * b.centered())
 
 
 @define_op
@@ -113,12 +120,15 @@ class Divide(BinaryArithmetic):
         limits = np.iinfo(a.dtype)
         return np.where((a == limits.min) & (b == -1), limits.max, (a - np.fmod(a, b)) // b)
 
+    def rescale(self, a: Element, b: Element, output: Element) -> Rescale:
+        return Rescale.of(a.scale / (b.scale * output.scale), Rounding.DOUBLE)
+
     def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
         dividend, divisor = a.centered() * np.sign(b.centered()), np.maximum(np.abs(b.centered()), 1)
         inverse, divisor_zeros = reciprocal(divisor)
         headroom = leading_zeros(np.where(dividend < 0, ~dividend, dividend)) - 1
         quotient = high_multiply(dividend << headroom, inverse)
-        rescale = Rescale.of(a.element.scale / (b.element.scale * output.scale), Rounding.DOUBLE)
+        rescale = self.rescale(a.element, b.element, output)
         # LiteRT lets this count pass 31 when the quotient is under one step, and so gets it wrong. Its bytes win.
         bits = headroom + 31 - divisor_zeros - rescale.shift
         scaled = shift_right_unchecked(high_multiply(quotient, rescale.multiplier), bits)

@@ -23,22 +23,19 @@ class Pool2D(Op):
     def window(self) -> Window:
         return Window(self.size, self.stride, padding=self.padding)
 
-    def counts(self, height: int, width: int) -> np.ndarray:
-        """How many cells of the image each output's window covers."""
-
-        def along(axis: int, cells: int, outputs: int) -> np.ndarray:
-            first = np.arange(outputs) * self.stride[axis] - self.padding[axis][0]
-            return np.maximum(np.minimum(first + self.size[axis], cells) - np.maximum(first, 0), 0)
-
-        rows, columns = self.window.output_size(height, width)
-        return np.outer(along(0, height, rows), along(1, width, columns))
+    def counts(self, axis: int, cells: int, outputs: np.ndarray) -> np.ndarray:
+        """Along an axis with this many cells, how many of them the window of each of these outputs covers."""
+        first = outputs * self.stride[axis] - self.padding[axis][0]
+        return np.maximum(np.minimum(first + self.size[axis], cells) - np.maximum(first, 0), 0)
 
     def infer(self, x: TensorType) -> TensorType:
         batch, height, width, channels = expect_rank("input", x, 4)
         expect_dtype("input", x, (*BYTES, "int16", *FLOATS))
         expect_per_tensor("input", x)
         result = x.with_shape((batch, *self.window.output_size(height, width), channels))
-        if not self.counts(height, width).all():
+        # If any window misses the image, so does the first or the last along one axis.
+        ends = (self.counts(axis, x.shape[1 + axis], np.array([0, result.shape[1 + axis] - 1])) for axis in (0, 1))
+        if all(result.shape[1:3]) and not all(counts.all() for counts in ends):
             raise InvalidModel(f"with padding {self.padding}, a window of {self.size} lies outside the input")
         return result
 
@@ -50,18 +47,20 @@ class AveragePool2D(Pool2D):
     def reference(self, x: Tensor) -> np.ndarray:
         wide = x.data.astype(np.float64 if x.element.is_float else np.int64)
         total = sum(tap for _, tap in self.window.taps(wide, fill=0))
-        counts = self.counts(x.shape[1], x.shape[2])[:, :, None]
+        outputs = self.window.output_size(x.shape[1], x.shape[2])
+        rows, columns = (self.counts(axis, x.shape[1 + axis], np.arange(outputs[axis])) for axis in (0, 1))
+        counts = np.outer(rows, columns)[:, :, None]
         average = total / counts if x.element.is_float else divide_away(total, counts)
         return self.activation.clamp(average, x.element)
 
 
 @define_op
 class MaxPool2D(Pool2D):
-    """y = the largest value in the window."""
+    """y = the largest value in the window. NaNs are passed over, so a window of nothing else gives the least."""
 
     def reference(self, x: Tensor) -> np.ndarray:
-        taps = self.window.taps(x.data, fill=Activation.NONE.bounds(x.element)[0])
-        _, largest = next(taps)
-        for _, tap in taps:
+        lowest = Activation.NONE.bounds(x.element)[0]
+        largest = np.array(lowest, x.data.dtype)
+        for _, tap in self.window.taps(x.data, fill=lowest):
             largest = np.fmax(largest, tap)
         return self.activation.clamp(largest, x.element)

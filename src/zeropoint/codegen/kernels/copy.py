@@ -1,4 +1,4 @@
-"""Copies between strided views: slices, transposes, concatenation, and changes of an 8-bit tensor's form."""
+"""Copies between strided views: concatenation, and changes of an 8-bit tensor's form."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -71,27 +71,6 @@ def repeat_channels(low: Lowering, x: Placed, times: int) -> Placed:
 @lowers(ops.Reshape, ops.Reinterpret)
 def _lower_alias(low: Lowering, node: Node) -> None:
     low.alias(node.output, low.stored(node.inputs[0]))
-
-
-@lowers(ops.Transpose)
-def _lower_transpose(low: Lowering, node: Node) -> None:
-    assert isinstance(node.op, ops.Transpose)
-    x = View.whole(low.stored(node.inputs[0]))
-    moved = [axis for axis in node.op.permutation if x.placed.shape[axis] > 1]
-    if moved == sorted(moved):
-        low.alias(node.output, x.placed)
-        return
-    source = View(x.placed, [x.strides[axis] for axis in node.op.permutation])
-    copy_view(low, source, View.whole(low.write(node.output, any_dtype=True)), node.output.shape)
-
-
-@lowers(ops.Slice)
-def _lower_slice(low: Lowering, node: Node) -> None:
-    assert isinstance(node.op, ops.Slice)
-    x = View.whole(low.stored(node.inputs[0]))
-    axes = list(zip(node.op.ranges, x.strides, strict=True))
-    source = View(x.placed, [r.step * stride for r, stride in axes], sum(r.start * stride for r, stride in axes))
-    copy_view(low, source, View.whole(low.write(node.output, any_dtype=True)), node.output.shape)
 
 
 @lowers(ops.Concatenate)

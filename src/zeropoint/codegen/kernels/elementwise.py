@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from zeropoint.codegen.dsl import Val
-from zeropoint.codegen.kernels.formulas import FORMULAS, formula_of
 from zeropoint.codegen.kernels.loops import Nest, broadcast_strides, vectors
-from zeropoint.codegen.lowering import Lowering, lowers
+from zeropoint.codegen.lowering import Lowering
 from zeropoint.codegen.steps import Kernel, Placed
-from zeropoint.ir import Node
+
+_MAX_REPEATED_INSTRUCTIONS = 15  # A longer function is not emitted again for the end of a row.
 
 
 def map_elements(
@@ -31,22 +31,10 @@ def map_elements(
         y = k.output(result, nest.reach(k, len(inputs), result.size)).with_strides(1)
         function = prepare(k)
         with nest.runs(k) as offsets:
-            for first, count in vectors(k, nest.shape[-1], lanes):
+            for first, count in vectors(k, nest.shape[-1], lanes, once=instructions > _MAX_REPEATED_INSTRUCTIONS):
                 repeated = [min(lane, count - 1) for lane in range(lanes)]
                 values = [
                     x.load(at + first, lanes=count).shuffle(repeated) if strides[-1] else x.load(at).splat(lanes)
                     for x, at, strides in zip(sources, offsets, nest.strides, strict=False)
                 ]
                 y.store(offsets[-1] + first, value=function(values), count=count)
-
-
-@lowers(*FORMULAS, accepts=lambda node: formula_of(node) is not None)
-def _lower_formula(low: Lowering, node: Node) -> None:
-    formula = formula_of(node)
-    assert formula is not None
-    inputs, result = [low.read(value) for value in node.inputs], low.write(node.output)
-
-    def prepare(k: Kernel) -> Callable[[list[Val]], Val]:
-        return lambda values: formula(k, node, *values)
-
-    map_elements(low, "elementwise", inputs, result, prepare, low.target.lanes, 8, node.op.fault)

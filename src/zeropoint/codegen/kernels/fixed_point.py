@@ -1,11 +1,12 @@
 """The vector forms of the rules in `zeropoint.arithmetic`. Tests hold each to its NumPy definition."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from zeropoint.arithmetic import Rescale, Rounding
-from zeropoint.arithmetic.fixed_point import INT32_MAX, INT32_MIN, NEWTON_INTERCEPT, NEWTON_SLOPE
+from zeropoint.arithmetic.fixed_point import INT32_MAX, INT32_MIN, NEWTON_INTERCEPT, NEWTON_SLOPE, to_fixed
 from zeropoint.codegen.dsl import F32, F64, I32, I64, U32, U64, Type, Val
 from zeropoint.codegen.steps import Kernel
 
@@ -41,18 +42,33 @@ def round_away(x: Val, element: Type = I32) -> Val:
     return (x + x.function.literal(x.type, float(almost_half)).apply("copysign", x)).to(element)
 
 
-def one_over_one_plus(x: Val) -> Val:
-    def doubled(value: Val, times: int) -> Val:
-        for _ in range(times):
-            value = value.apply("sadd.sat", value)
-        return value
+def shift_left_saturating(x: Val, bits: int) -> Val:
+    most = INT32_MAX >> bits
+    return (x > most).select(INT32_MAX, x.max(INT32_MIN >> bits) << bits)
 
+
+def one_over_one_plus(x: Val) -> Val:
     half_denominator = (x >> 1) + 2**30
     estimate = high_multiply(half_denominator, x.function.literal(I32, NEWTON_SLOPE)) + NEWTON_INTERCEPT
     for _ in range(3):
         error = (1 << 29) - high_multiply(half_denominator, estimate)
-        estimate = estimate + doubled(high_multiply(estimate, error), 2)
-    return doubled(estimate, 1)
+        estimate = estimate + shift_left_saturating(high_multiply(estimate, error), 2)
+    return shift_left_saturating(estimate, 1)
+
+
+def inverse_sqrt(k: Kernel, x: Val) -> tuple[Val, Val]:
+    x = x.max(1)
+    pairs = (x.leading_zeros() - 1 >> 1) - 1
+    half = ((pairs < 0).select(x >> 2, x << pairs.max(0) * 2) >> 1) + 1 >> 1
+    estimate = k.variable(k.literal(x.type, to_fixed(1, 28)))
+    with k.loop(5):
+        root = estimate.value
+        cube = shift_left_saturating(high_multiply(high_multiply(root, root), root), 6)
+        step = high_multiply(root, k.literal(I32, to_fixed(1.5, 28))) - high_multiply(half, cube)
+        estimate.value = shift_left_saturating(step, 3)
+    shift = pairs - 11
+    multiplier = high_multiply(estimate.value, k.literal(I32, to_fixed(math.sqrt(0.5), 31))) << shift.max(0)
+    return x.equals(1).select(INT32_MAX, multiplier), shift.min(0)
 
 
 def rescale(k: Kernel, x: Val, rule: Rescale, fetch: Fetch | None = None) -> Val:

@@ -17,7 +17,7 @@ def checked_index(k: Kernel, value: Val, size: int) -> Index:
     return Index.between(wide, 0, size - 1)
 
 
-@lowers(ops.GatherNd, accepts=lambda node: node.inputs[0].type.size > 0)
+@lowers(ops.GatherNd)
 def _lower_gather_nd(low: Lowering, node: Node) -> None:
     value, indices = node.inputs
     depth = indices.shape[-1]
@@ -28,4 +28,5 @@ def _lower_gather_nd(low: Lowering, node: Node) -> None:
         x, table, y = k.input(source), k.input(positions), k.output(result, k.evenly(result))
         with k.loop(k.rows) as row:
             at = [checked_index(k, table.load(row, axis), value.shape[axis]) for axis in range(depth)]
-            copy_run(k, x.at(*at), y.at(row), count)
+            if source.size:  # Otherwise no index passes.
+                copy_run(k, x.at(*at), y.at(row), count)

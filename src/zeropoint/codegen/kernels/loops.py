@@ -9,7 +9,7 @@ from zeropoint.codegen.dsl import Index
 from zeropoint.codegen.dsl.buffer import row_major_strides
 from zeropoint.codegen.steps import Kernel, Reach
 
-_MIN_ROW_ELEMENTS = 512  # Shorter rows would spend too much on finding their addresses.
+MIN_ROW_ELEMENTS = 512  # Shorter rows would spend too much on finding their addresses.
 
 Strides = tuple[int, ...]
 
@@ -32,7 +32,7 @@ class Nest:
     @staticmethod
     def over(shape: Sequence[int], *strides: Sequence[int]) -> "Nest":
         """Join the axes that follow on in every array, but keep rows short enough for strips and threads."""
-        cut = max((a for a in range(len(shape)) if math.prod(shape[a:]) >= _MIN_ROW_ELEMENTS), default=0)
+        cut = max((a for a in range(len(shape)) if math.prod(shape[a:]) >= MIN_ROW_ELEMENTS), default=0)
         rows, inner = (_joined(shape, strides, axes) for axes in (range(cut), range(cut, len(shape))))
         axes = rows + (inner or [(1, (0,) * len(strides))])
         sizes, steps = zip(*axes, strict=True)
@@ -71,7 +71,14 @@ def _joined(shape: Sequence[int], strides: Sequence[Sequence[int]], axes: range)
     return joined
 
 
-def vectors(k: Kernel, total: int, lanes: int) -> Iterator[tuple[Index, int]]:
-    """Like `Function.tiles`, but the rest is a whole vector that overlaps the one before, if there is one."""
+def vectors(k: Kernel, total: int, lanes: int, once: bool = False) -> Iterator[tuple[Index, int]]:
+    """Like `Function.tiles`, but the rest is a whole vector that overlaps the one before, if there is one.
+
+    With `once`, the loop takes that vector too, which halves the code and costs two instructions an iteration.
+    """
+    if once and total > lanes:
+        with k.loop(-(-total // lanes)) as vector:
+            yield k.clamp(vector * lanes, 0, total - lanes), lanes
+        return
     for first, count in k.tiles(total, lanes):
         yield (Index(total - lanes), lanes) if count < lanes <= total else (first, count)

@@ -95,4 +95,7 @@ def _lower_pad(low: Lowering, node: Node) -> None:
     value = node.op.fill(x.element)
     if has_levels(x):
         value = kept_as(int(value) - x.element.limits[0], result.dtype)
+    elif result.dtype == np.float16:
+        with np.errstate(over="ignore"):
+            value = int(np.float16(value).view(np.uint16))
     _pad(low, low.stored(x), result, node.op.amounts, value)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from zeropoint import ops
 from zeropoint.codegen.dsl import F32, F64, I32, I64, Buffer, Index, Span, Type, Val
-from zeropoint.codegen.kernels.formulas import activated
+from zeropoint.codegen.kernels.formulas import activated, has_no_halves
 from zeropoint.codegen.kernels.levels import from_levels, kept_as, recoded, to_levels
 from zeropoint.codegen.kernels.pad import window_reach
 from zeropoint.codegen.lowering import Lowering, has_levels, lowers
@@ -59,11 +59,7 @@ def _pool(low: Lowering, node: Node, lanes: int, summarize: Callable[[Kernel, _C
                     y.store(image, line, column, channel, value=value, count=live)
 
 
-def _not_half(node: Node) -> bool:
-    return node.output.type.dtype != "float16"
-
-
-@lowers(ops.MaxPool2D, accepts=_not_half)
+@lowers(ops.MaxPool2D, accepts=has_no_halves)
 def _lower_max_pool(low: Lowering, node: Node) -> None:
     assert isinstance(node.op, Pool2D)
     dtype, element = low.stored(node.inputs[0]).dtype, node.output.element
@@ -78,7 +74,7 @@ def _lower_max_pool(low: Lowering, node: Node) -> None:
     _pool(low, node, kept.lanes, largest)
 
 
-@lowers(ops.AveragePool2D, accepts=_not_half)
+@lowers(ops.AveragePool2D, accepts=has_no_halves)
 def _lower_average_pool(low: Lowering, node: Node) -> None:
     op, element, lanes = node.op, node.output.element, low.target.lanes
     assert isinstance(op, Pool2D)

@@ -3,18 +3,26 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from zeropoint import ops
+from zeropoint.arithmetic import Element
 from zeropoint.codegen.dsl import F32, F64, I32, U16, Buffer, Index, Type, Val
-from zeropoint.codegen.kernels.copy import View, copy_view
+from zeropoint.codegen.dsl.buffer import row_major_strides
 from zeropoint.codegen.kernels.fixed_point import rescale
-from zeropoint.codegen.kernels.levels import from_levels, to_levels, zero_level
+from zeropoint.codegen.kernels.formulas import has_no_halves
+from zeropoint.codegen.kernels.levels import from_levels, recoded, to_levels, zero_level
 from zeropoint.codegen.kernels.loops import vectors
 from zeropoint.codegen.kernels.narrow import LevelRange
+from zeropoint.codegen.kernels.rearrange import rearrange
 from zeropoint.codegen.lowering import Lowering, has_levels, lowers
 from zeropoint.codegen.steps import Kernel, Placed
 from zeropoint.ir import Node
+from zeropoint.ops.reduction import ArgExtreme, Reduction
+from zeropoint.passes.moves import Axis
 
 _MAX_UNROLLED_VECTORS = 8
+_FLOAT_LANES = 8  # The same on every target, so that all of them round alike.
 
 
 def around_axes(low: Lowering, x: Placed, axes: Sequence[int]) -> Placed:
@@ -26,8 +34,8 @@ def around_axes(low: Lowering, x: Placed, axes: Sequence[int]) -> Placed:
     inner = math.prod(x.shape[axes[-1] + 1 :])
     if math.prod(x.shape[axes[0] : axes[-1] + 1]) != count:
         order = [axis for axis in range(axes[-1]) if axis not in axes] + axes + list(range(axes[-1] + 1, len(x.shape)))
-        strides, moved = View.whole(x).strides, Placed.new(x.dtype, [x.shape[axis] for axis in order])
-        copy_view(low, View(x, [strides[axis] for axis in order]), View.whole(moved), moved.shape)
+        strides, moved = row_major_strides(x.shape), Placed.new(x.dtype, [x.shape[axis] for axis in order])
+        rearrange(low, x, moved, [Axis(x.shape[axis], strides[axis]) for axis in order])
         x = moved
     return x.reshape(x.size // (count * inner), count, inner)
 
@@ -46,46 +54,52 @@ def reduce_columns(
             y.store(row, first, value=column(k, x.at(row, 0, first).reshape(count, inner), lanes))
 
 
-def fold_integers(
-    k: Kernel, x: Buffer, count: int, lanes: int, how: str, start: Val, widen: Callable[[Val], Val]
+def fold(
+    k: Kernel,
+    x: Buffer,
+    count: int,
+    lanes: int,
+    neutral: Val,
+    combine: Callable[[Val, Val], Val],
+    widen: Callable[[Val], Val] = lambda x: x,
 ) -> Val:
-    """The "add" or "max" of each column of x[count, inner]. A single column is folded a vector at a time."""
-
-    def combine(a: Val, b: Val) -> Val:
-        return a + b if how == "add" else a.max(b)
-
+    """Combine each column of x[count, inner], in the type of `neutral`. A single column goes a vector at a time."""
     if x.strides[0] > 1:
-        total = k.variable(start.splat(lanes))
+        total = k.variable(neutral.splat(lanes))
         with k.loop(count) as index:
             total.value = combine(total.value, widen(x.load(index, lanes=lanes)))
         return total.value
-    size = min(k.target.lanes_of(start.type), count)
-    total = k.variable(start.splat(size))
-    for first, live in k.tiles(count, size):  # The lanes that the rest leaves are zero, which must be neutral.
-        total.value = combine(total.value, widen(x.load(first, lanes=live)).resize(size))
-    return total.value.reduce(how)
+    widest = _FLOAT_LANES if neutral.type.is_float else k.target.lanes_of(neutral.type)
+    size = min(widest, 1 << count.bit_length() - 1)
+    total = k.variable(neutral.splat(size))
+    for first, live in k.tiles(count, size):
+        values = widen(x.load(first, lanes=size, count=live))
+        padded = values.shuffle((lane if lane < live else lane + size for lane in range(size)), neutral.splat(size))
+        total.value = combine(total.value, padded)
+    result = total.value
+    while half := result.lanes // 2:
+        result = combine(result.part(0, half), result.part(half, half))
+    return result
 
 
-def _not_half(node: Node) -> bool:
-    return node.inputs[0].type.dtype != "float16"
+def _reduced(low: Lowering, node: Node) -> Placed:
+    assert isinstance(node.op, Reduction)
+    return around_axes(low, low.stored(node.inputs[0]), node.op.reduced_axes(node.inputs[0].type.rank))
 
 
-@lowers(ops.Mean, accepts=_not_half)
+@lowers(ops.Mean, accepts=has_no_halves)
 def _lower_mean(low: Lowering, node: Node) -> None:
     op, (value,) = node.op, node.inputs
     assert isinstance(op, ops.Mean)
-    source = around_axes(low, low.stored(value), op.reduced_axes(value.type.rank))
+    source = _reduced(low, node)
     result, count = low.write(node.output, any_dtype=True), source.shape[1]
 
     def of_floats(k: Kernel, x: Buffer, lanes: int) -> Val:
-        total = k.variable(k.literal(F64.times(lanes), 0))
-        with k.loop(count) as index:
-            total.value += x.load(index, lanes=lanes).to(F64)
-        return (total.value / count).to(F32)
+        return (fold(k, x, count, lanes, k.literal(F64, 0), Val.__add__, lambda v: v.to(F64)) / count).to(F32)
 
     def of_levels(k: Kernel, x: Buffer, lanes: int) -> Val:
         requantizer = op.requantizer(value.type)
-        total = fold_integers(k, x, count, lanes, "add", k.literal(I32, 0), lambda v: to_levels(v, I32))
+        total = fold(k, x, count, lanes, k.literal(I32, 0), Val.__add__, lambda v: to_levels(v, I32))
         centered = total - k.literal(I32, count) * zero_level(value.element)
         zero, bottom, top = LevelRange.of(requantizer)
         scaled = rescale(k, centered, requantizer.rescale).clamp(bottom - zero, top - zero)
@@ -94,10 +108,42 @@ def _lower_mean(low: Lowering, node: Node) -> None:
     reduce_columns(low, "mean", source, result, of_floats if value.element.is_float else of_levels)
 
 
-@lowers(ops.ArgMax, accepts=_not_half)
-def _lower_arg_max(low: Lowering, node: Node) -> None:
+@lowers(ops.Sum, ops.Product, accepts=has_no_halves)
+def _lower_total(low: Lowering, node: Node) -> None:
+    name, neutral, combine = ("sum", 0, Val.__add__) if isinstance(node.op, ops.Sum) else ("product", 1, Val.__mul__)
+    if not node.inputs[0].type.size:
+        nothing = Placed.constant(np.array([neutral], node.output.type.dtype))
+        rearrange(low, nothing, low.write(node.output), [Axis(node.output.type.size, 0)])
+        return
+    source, result = _reduced(low, node), low.write(node.output)
+    wide = F64 if node.output.element.is_float else Type.of(result.dtype)
+
+    def column(k: Kernel, x: Buffer, lanes: int) -> Val:
+        return fold(k, x, source.shape[1], lanes, k.literal(wide, neutral), combine, lambda v: v.to(wide)).to(x.element)
+
+    reduce_columns(low, name, source, result, column)
+
+
+@lowers(ops.ReduceMax, ops.ReduceMin, accepts=has_no_halves)
+def _lower_extreme(low: Lowering, node: Node) -> None:
+    source, result = _reduced(low, node), low.write(node.output, any_dtype=True)
+    largest, kept = isinstance(node.op, ops.ReduceMax), Element(source.dtype)
+    neutral = math.nan if kept.is_float else kept.limits[not largest]
+
+    def pick(a: Val, b: Val) -> Val:
+        best = a.max(b) if largest else a.min(b)
+        return a.equals(a).select(best, b) if kept.is_float else best
+
+    def column(k: Kernel, x: Buffer, lanes: int) -> Val:
+        return recoded(fold(k, x, source.shape[1], lanes, k.literal(x.element, neutral), pick), Type.of(result.dtype))
+
+    reduce_columns(low, "maximum" if largest else "minimum", source, result, column)
+
+
+@lowers(ops.ArgMax, ops.ArgMin, accepts=has_no_halves)
+def _lower_arg_extreme(low: Lowering, node: Node) -> None:
     op, (value,) = node.op, node.inputs
-    assert isinstance(op, ops.ArgMax)
+    assert isinstance(op, ArgExtreme)
     source = around_axes(low, low.stored(value), [op.axis % value.type.rank])
     result, count = low.write(node.output), source.shape[1]
     output = Type.of(result.dtype)
@@ -106,20 +152,21 @@ def _lower_arg_max(low: Lowering, node: Node) -> None:
         best, winner = k.variable(x.load(0, lanes=lanes)), k.variable(k.literal(I32.times(lanes), 0))
         with k.loop(count) as index:
             candidate = x.load(index, lanes=lanes)
-            better = candidate > best.value
+            better = candidate > best.value if op.largest else candidate < best.value
             best.value = better.select(candidate, best.value)
             winner.value = better.select(k.value(index).to(I32), winner.value)
         return winner.value.to(output)
 
     def by_keys(k: Kernel, x: Buffer, lanes: int) -> Val:
-        """The smallest of the keys (255 - level, index) holds the first largest level."""
+        """The smallest of the keys (distance from the best possible level, index) holds the first winner."""
         key = U16 if count <= 256 else I32
         shift, size = (8, min(k.target.lanes_of(key), count)) if key == U16 else (23, min(k.target.lanes, count))
         best = k.variable(k.literal(key.times(size), 2 ** (shift + 8) - 1))
 
         def include(first: Index) -> None:
             indices = k.literal(key.times(size), range(size)) + k.value(first).to(key)
-            best.value = best.value.min((to_levels(x.load(first, lanes=size), key) ^ 255) << shift | indices)
+            distances = to_levels(x.load(first, lanes=size), key) ^ 255 * op.largest
+            best.value = best.value.min(distances << shift | indices)
 
         if count <= _MAX_UNROLLED_VECTORS * size:
             for offset in range(0, count, size):
@@ -130,4 +177,4 @@ def _lower_arg_max(low: Lowering, node: Node) -> None:
         return (best.value.reduce("min") & (2**shift - 1)).to(output)
 
     has_keys = has_levels(value) and source.shape[2] == 1 and count < 2**23
-    reduce_columns(low, "arg max", source, result, by_keys if has_keys else by_comparison)
+    reduce_columns(low, "arg max" if op.largest else "arg min", source, result, by_keys if has_keys else by_comparison)

@@ -4,12 +4,14 @@ import numpy as np
 
 from zeropoint import ops
 from zeropoint.arithmetic.fixed_point import shift_right_away
-from zeropoint.codegen.dsl import F32, F64, I32, I64, U8, Index
+from zeropoint.codegen.dsl import F32, F64, I32, I64, U8, Index, Val
 from zeropoint.codegen.kernels.fixed_point import high_multiply, one_over_one_plus
 from zeropoint.codegen.kernels.functions import exp64
 from zeropoint.codegen.kernels.levels import from_levels, to_levels
-from zeropoint.codegen.kernels.reduce import fold_integers
+from zeropoint.codegen.kernels.loops import vectors
+from zeropoint.codegen.kernels.reduce import fold
 from zeropoint.codegen.lowering import Lowering, has_levels, lowers
+from zeropoint.codegen.steps import Placed
 from zeropoint.ir import Node
 
 
@@ -29,7 +31,7 @@ def _lower_quantized_softmax(low: Lowering, node: Node) -> None:
         terms = k.constant(shift_right_away(exponentials, 12))
         with k.loop(k.rows) as row:
             line = x.at(row).with_strides(1)
-            largest = fold_integers(k, line, count, 1, "max", k.literal(U8, 0), lambda v: to_levels(v, U8)).to(I64)
+            largest = fold(k, line, count, 1, k.literal(U8, 0), Val.max, lambda v: to_levels(v, U8)).to(I64)
 
             def distance(index: Index) -> Index:
                 return Index.between(largest - to_levels(line.load(index), I64), 0, 255)
@@ -55,18 +57,20 @@ def _lower_float_softmax(low: Lowering, node: Node) -> None:
     count, lanes = value.shape[-1], low.target.lanes_of(F64)
     rows = value.type.size // count
     source, result = low.read(value).reshape(rows, count), low.write(node.output).reshape(rows, count)
+    powers = Placed.new(np.float64, source.shape)  # Unrounded, so that each result is rounded only once.
 
-    with low.step("softmax", rows * (16 * count + 20), rows) as k:
-        x, y = k.input(source, k.evenly(source)), k.output(result, k.evenly(result))
+    with low.step("exponentials", rows * (12 * count + 20), rows) as k:
+        x, y = k.input(source, k.evenly(source)), k.output(powers, k.evenly(powers))
         with k.loop(k.rows) as row:
-            largest = k.variable(k.literal(F64, -np.inf))
-            with k.loop(count) as index:
-                largest.value = largest.value.max(x.load(row, index).to(F64) * op.beta)
-            for first, live in k.tiles(count, lanes):
-                power = exp64(x.load(row, first, lanes=live).to(F64) * op.beta - largest.value)
-                y.store(row, first, value=power.to(F32))
-            total = k.variable(k.literal(F64, 0))
-            with k.loop(count) as index:  # In order, so that the sum does not depend on the vector's width.
-                total.value += y.load(row, index).to(F64)
-            for first, live in k.tiles(count, lanes):
-                y.store(row, first, value=(y.load(row, first, lanes=live).to(F64) / total.value).to(F32))
+            line = x.at(row).with_strides(1)
+            largest = fold(k, line, count, 1, k.literal(F64, -np.inf), Val.max, lambda v: v.to(F64) * op.beta)
+            for first, live in vectors(k, count, lanes, once=True):
+                y.store(row, first, value=exp64(line.load(first, lanes=live).to(F64) * op.beta - largest))
+
+    with low.step("softmax", rows * (4 * count + 20), rows) as k:
+        x, y = k.input(powers, k.evenly(powers)), k.output(result, k.evenly(result))
+        with k.loop(k.rows) as row:
+            line = x.at(row).with_strides(1)
+            total = fold(k, line, count, 1, k.literal(F64, 0), Val.__add__)
+            for first, live in vectors(k, count, lanes):
+                y.store(row, first, value=(line.load(first, lanes=live) / total).to(F32))

@@ -1,0 +1,101 @@
+"""The vector form of arithmetic on two tensors."""
+
+from zeropoint import ops
+from zeropoint.codegen.dsl import F32, F64, I32, Val
+from zeropoint.codegen.kernels.fixed_point import (
+    high_multiply,
+    inverse_sqrt,
+    one_over_one_plus,
+    rescale,
+    shift_right_away,
+)
+from zeropoint.codegen.kernels.formulas import activated, centered, formula, requantized, stored
+from zeropoint.codegen.kernels.functions import power32
+from zeropoint.codegen.steps import Kernel
+from zeropoint.ir import Node
+from zeropoint.ops.binary import BinaryArithmetic
+
+
+def _is_quantized(node: Node) -> bool:
+    return node.output.element.is_quantized
+
+
+def _refuse_zero(k: Kernel, node: Node, divisor: Val) -> None:
+    if node.op.can_fault([value.type for value in node.inputs]):
+        k.leave(divisor.equals(0))
+
+
+@formula(ops.Add, ops.Subtract, accepts=_is_quantized, instructions=40)
+def _quantized_sum(k: Kernel, node: Node, *inputs: Val) -> Val:
+    assert isinstance(node.op, ops.Add)
+    first, second = elements = [value.element for value in node.inputs]
+    bits, rules, requantizer = node.op.scaling(first, second, node.output.element)
+    a, b = (rescale(k, centered(x, e) << bits, rule) for x, e, rule in zip(inputs, elements, rules, strict=True))
+    return requantized(k, a - b if isinstance(node.op, ops.Subtract) else a + b, requantizer)
+
+
+@formula(ops.Multiply, accepts=_is_quantized, instructions=20)
+def _quantized_product(k: Kernel, node: Node, a: Val, b: Val) -> Val:
+    assert isinstance(node.op, ops.Multiply)
+    first, second = (value.element for value in node.inputs)
+    requantizer = node.op.requantizer(first, second, node.output.element)
+    return requantized(k, centered(a, first) * centered(b, second), requantizer)
+
+
+@formula(ops.Divide, accepts=_is_quantized, instructions=100)
+def _quantized_quotient(k: Kernel, node: Node, a: Val, b: Val) -> Val:
+    assert isinstance(node.op, ops.Divide)
+    (first, second), output = (value.element for value in node.inputs), node.output.element
+    a, b, rule = centered(a, first), centered(b, second), node.op.rescale(first, second, output)
+    _refuse_zero(k, node, b)
+    dividend, divisor = a * b.clamp(-1, 1), abs(b).max(1)
+    zeros, headroom = divisor.leading_zeros(), (dividend ^ dividend >> 31).leading_zeros() - 1
+    quotient = high_multiply(dividend << headroom, one_over_one_plus(divisor << zeros & 2**31 - 1))
+    product = high_multiply(quotient, k.literal(I32, int(rule.multiplier)))
+    # Bit 5 of the count selects the overflow that `shift_right_unchecked` describes.
+    bits = headroom - zeros + (31 - int(rule.shift))
+    overflowed = (product >> (bits & 31)) + (product >= 0).to(I32)
+    steps = (bits & 32).equals(0).select(shift_right_away(k, product, bits & 31), overflowed)
+    return stored(steps, output, node.op.activation)
+
+
+@formula(ops.Add, ops.Subtract, ops.Multiply, bits=16)
+def _plain_arithmetic(k: Kernel, node: Node, a: Val, b: Val) -> Val:
+    op = node.op
+    assert isinstance(op, BinaryArithmetic)
+    result = a * b if isinstance(op, ops.Multiply) else a - b if isinstance(op, ops.Subtract) else a + b
+    return activated(result, op.activation, node.output.element)
+
+
+@formula(ops.Divide, ops.FloorDivide, instructions=30)
+def _stored_quotient(k: Kernel, node: Node, a: Val, b: Val) -> Val:
+    op, element = node.op, node.output.element
+    assert isinstance(op, ops.Divide)
+    _refuse_zero(k, node, b)
+    floors = isinstance(op, ops.FloorDivide)
+    if element.is_float:
+        result = (a.to(F64) / b.to(F64)).apply("floor").to(F32) if floors else a / b
+    else:
+        result = a.quotient(b)
+        if a.type.kind == "i" and floors:
+            result = ((result * b).differs(a) & ((a ^ b) < 0) & b.differs(0)).select(result - 1, result)
+        elif a.type.kind == "i":
+            result = (a.equals(element.limits[0]) & b.equals(-1)).select(element.limits[1], result)
+    return activated(result, op.activation, element)
+
+
+@formula(ops.Power, bits=64, instructions=100)
+def _power(k: Kernel, node: Node, base: Val, exponent: Val) -> Val:
+    return power32(base, exponent)
+
+
+@formula(ops.DivideBySqrt, instructions=250)
+def _divide_by_sqrt(k: Kernel, node: Node, x: Val, square: Val) -> Val:
+    multiplier, shift = inverse_sqrt(k, square)
+    return shift_right_away(k, high_multiply(x, multiplier), -shift)
+
+
+@formula(ops.Extent)
+def _extent(k: Kernel, node: Node, start: Val, end: Val) -> Val:
+    k.leave(~(start <= end))
+    return end - start

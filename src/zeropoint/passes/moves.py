@@ -1,0 +1,175 @@
+"""Turning each chain of reshapes, transposes, slices, broadcasts and mirror paddings into one copy."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.arithmetic import Element
+from zeropoint.ir import Node, Op, Shape, Tensor, TensorType, Value
+from zeropoint.passes.rewrite import Rewriter
+
+_MAX_PERIOD = 8
+_MAX_MERGED_TABLE = 1 << 16
+
+
+class Rhythm(NamedTuple):
+    """From `start` to `stop`, the offset `period` indices later is larger by `advance`."""
+
+    start: int
+    stop: int
+    period: int
+    advance: int
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """What each of `size` indices adds to the position in the source: a multiple of `stride`, or a table's entry."""
+
+    size: int
+    stride: int = 0
+    table: np.ndarray | None = None
+
+    @staticmethod
+    def of(offsets: np.ndarray) -> "Axis":
+        """For offsets that start at 0."""
+        stride = int(offsets[1]) if offsets.size > 1 else 0
+        return Axis(offsets.size, stride) if (np.diff(offsets) == stride).all() else Axis(offsets.size, table=offsets)
+
+    def rhythm(self) -> Rhythm:
+        """The longest regular stretch around the middle."""
+        if self.table is None:
+            return Rhythm(0, self.size, 1, self.stride)
+        found = []
+        for period in range(1, min(_MAX_PERIOD, self.size // 2) + 1):
+            advances = self.table[period:] - self.table[:-period]
+            middle = advances.size // 2
+            breaks = np.flatnonzero(advances != advances[middle])
+            start, stop = (
+                breaks[breaks < middle].max(initial=-1) + 1,
+                breaks[breaks > middle].min(initial=advances.size),
+            )
+            found.append(Rhythm(int(start), int(stop) + period, period, int(advances[middle])))
+        return max(found, key=lambda rhythm: rhythm.stop - rhythm.start - rhythm.period)
+
+
+def size_of(axes: Iterable[Axis]) -> int:
+    return math.prod(axis.size for axis in axes)
+
+
+def offsets_at(axes: Sequence[Axis], positions: np.ndarray) -> np.ndarray:
+    """The source offsets of some row-major positions."""
+    offsets = np.zeros_like(positions)
+    for axis in reversed(axes):
+        positions, index = np.divmod(positions, axis.size)
+        offsets += index * axis.stride if axis.table is None else axis.table[index]
+    return offsets
+
+
+def joined(axes: Iterable[Axis]) -> list[Axis]:
+    """The same walk in the fewest axes."""
+    result: list[Axis] = []
+    for axis in axes:
+        if result and result[-1].table is None and axis.table is None and result[-1].stride == axis.size * axis.stride:
+            axis = Axis(result.pop().size * axis.size, axis.stride)
+        if axis.size > 1:
+            result.append(axis)
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Rearrange(Op):
+    """y[i, j, ...] = x.flat[offset + what i adds + what j adds + ...]. Each dimension of y is a nest of axes."""
+
+    output: Element
+    dimensions: tuple[tuple[Axis, ...], ...]
+    offset: int = 0
+
+    @property
+    def axes(self) -> list[Axis]:
+        return joined(axis for dimension in self.dimensions for axis in dimension)
+
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(self.output, map(size_of, self.dimensions))
+
+    def reference(self, x: Tensor) -> np.ndarray:
+        offsets = self.offset + offsets_at(self.axes, np.arange(size_of(self.axes)))
+        return x.data.ravel()[offsets].reshape(self.infer(x.type).shape)
+
+
+def _reshaped(view: Rearrange, shape: Shape) -> Rearrange | None:
+    """None if a new dimension would end in the middle of an axis that cannot be cut there."""
+    axes, dimensions = view.axes, []
+    for size in reversed(shape):
+        dimension: list[Axis] = []
+        while size > 1:
+            axis = axes.pop()
+            if size % axis.size:
+                if axis.size % size or axis.table is not None:
+                    return None
+                axes.append(Axis(axis.size // size, axis.stride * size))
+                axis = Axis(size, axis.stride)
+            dimension.insert(0, axis)
+            size //= axis.size
+        dimensions.append(tuple(dimension))
+    return replace(view, dimensions=tuple(reversed(dimensions)))
+
+
+def _picked(view: Rearrange, picks: Sequence[range | np.ndarray]) -> Rearrange | None:
+    """Some indices of each dimension. None if two plain copies would be faster than one that has no pattern."""
+    offset, dimensions = view.offset, []
+    for axes, indices in zip(view.dimensions, picks, strict=True):
+        is_strided = len(axes) == 1 and axes[0].table is None
+        first = int(offsets_at(axes, np.array(indices[:1]))[0])
+        if isinstance(indices, range) and indices == range(size_of(axes)):
+            dimensions.append(axes)
+        elif isinstance(indices, range) and is_strided:
+            dimensions.append((Axis(len(indices), axes[0].stride * indices.step if len(indices) > 1 else 0),))
+        elif is_strided or len(indices) <= _MAX_MERGED_TABLE:
+            axis = Axis.of(offsets_at(axes, np.array(indices)) - first)
+            start, stop, _, _ = axis.rhythm()
+            if len(axes) > 1 and stop - start < axis.size // 2:
+                return None
+            dimensions.append((axis,))
+        else:
+            return None
+        offset += first
+    return Rearrange(view.output, tuple(dimensions), offset)
+
+
+def _moved(view: Rearrange, op: Op) -> Rearrange | None:
+    match op:
+        case ops.Transpose(permutation):
+            return replace(view, dimensions=tuple(view.dimensions[axis] for axis in permutation))
+        case ops.Broadcast(shape):
+            pairs = zip(view.dimensions, shape, strict=True)
+            return replace(view, dimensions=tuple(d if size_of(d) == size else (Axis(size),) for d, size in pairs))
+        case ops.Slice(ranges):
+            return _picked(view, ranges)
+    assert isinstance(op, ops.MirrorPad)
+    sizes = enumerate(map(size_of, view.dimensions))
+    return _picked(view, [op.sources(axis, size) if any(op.amounts[axis]) else range(size) for axis, size in sizes])
+
+
+def merge_moves(r: Rewriter, node: Node) -> Value | None:
+    op, result = node.op, node.outputs[0].type
+    if not isinstance(op, ops.Transpose | ops.Slice | ops.Broadcast | ops.MirrorPad) or not result.size:
+        return None
+    (x,) = node.inputs
+    earlier, absorbed = r.producer(x), []
+    while earlier and isinstance(earlier.op, ops.Reshape | ops.Reinterpret):  # They are free, so they stay as they are.
+        absorbed.append(earlier)
+        earlier = r.producer(earlier.inputs[0])
+
+    def after(view: Rearrange) -> Rearrange | None:
+        reshaped = _reshaped(replace(view, output=result.element), x.shape)
+        return reshaped and _moved(reshaped, op)
+
+    if earlier and isinstance(earlier.op, Rearrange) and (merged := after(earlier.op)):
+        return r.apply(merged, *earlier.inputs, like=node, absorbing=(earlier, *absorbed))
+    alone = after(Rearrange(x.element, ((Axis(x.type.size, 1),),)))
+    assert alone is not None
+    return r.apply(alone, x, like=node)

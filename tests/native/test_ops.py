@@ -1,0 +1,154 @@
+"""Every op but the convolutions, on every target, against its reference."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from support.compare import assert_identical
+from support.op_cases import BYTES, CASES, MOVES, Cases, random_move, random_shape
+
+import zeropoint
+from zeropoint import ops
+from zeropoint.arithmetic import Element
+from zeropoint.codegen import lowering
+from zeropoint.ir import Op, TensorType
+from zeropoint.ops import composites, rearranging
+from zeropoint.ops.terms import Term
+from zeropoint.passes import optimize
+
+CONVOLUTIONS = {"Conv2D", "FullyConnected", "TransposeConv2D"}
+WITHOUT_KERNEL = set(
+    "Densify DetectBoxes HashBits HashtableLookup Multinomial ProposeBoxes RoiAlign RoiMaxPool SuppressBoxes TopK "
+    "TransformBoxes".split()
+)
+# Their float64 result may differ in its last bits, and float16 is rounded twice. Both can move a float by one ulp.
+WITHIN_AN_ULP = {ops.Power, ops.Sum, ops.Product, ops.Mean, ops.AveragePool2D, ops.Softmax}
+
+
+def check(c, target, ulps=0):
+    graph = c.builder.build(*c.outputs)
+    expected = zeropoint.compile(graph, backend="reference").run(*c.arrays)
+    actual = zeropoint.compile(graph, target=target, strict=True).run(*c.arrays)
+    producers = {node.output: node for node in graph.nodes}
+    for value, got, wanted in zip(graph.outputs, actual, expected, strict=True):
+        node = producers[value]
+        if ulps and value.element.is_float:
+            with np.errstate(all="ignore"):
+                got = np.where(abs(got - wanted) <= ulps * np.spacing(abs(wanted)), wanted, got)
+        assert_identical(got, wanted, f"{node.op} of {', '.join(str(x.type) for x in node.inputs)}")
+
+
+def test_every_op_has_cases():
+    exported = {name for name in ops.__all__ if isinstance(op := getattr(ops, name), type) and issubclass(op, Op)}
+    assert exported - CONVOLUTIONS - WITHOUT_KERNEL == {op.__name__ for op in CASES}
+
+
+@pytest.mark.parametrize("op", CASES, ids=lambda op: op.__name__)
+def test_op_equals_reference(op, target, rng):
+    c = Cases(rng)
+    CASES[op](c, op)
+    check(c, target, ulps=op in WITHIN_AN_ULP)
+
+
+@pytest.mark.parametrize("kept", ["int8", "uint8", "int16"])
+def test_bytes_in_each_kept_form(kept, target, rng, monkeypatch):
+    """A convolution may want its input in any of these. Here every 8-bit result is wanted so, then read as it is."""
+    monkeypatch.setattr(lowering.Lowering, "_wish", lambda self, value: np.dtype(kept))
+    c = Cases(rng)
+    for name in BYTES:
+        element = c.element(name)
+        x, y = (c.builder.apply(ops.Concatenate(0), c.input(element, (2, 9, 11, 19))) for _ in range(2))
+        for op in [
+            *(random_move(c, move, x) for move in MOVES),
+            *(ops.Transpose((0, 3, 1, 2)), ops.MirrorPad(((0, 0), (1, 1), (2, 2), (0, 0)))),
+            *(ops.MaxPool2D((2, 3)), ops.AveragePool2D((3, 2)), ops.ResizeNearest((5, 14))),
+            *(ops.ResizeBilinear((12, 7), fixed_point=True), ops.Softmax(1, ops.softmax.probabilities(element.dtype))),
+            *(ops.Mean((1, 2)), ops.Mean((3,)), ops.ReduceMax((1, 3)), ops.ReduceMin((2,))),
+            *(ops.ArgMax(3), ops.ArgMin(3), ops.ArgMin(1), ops.Tanh(), ops.Dequantize()),
+        ]:
+            c.add(op, x)
+        for op in [ops.Add(), ops.Multiply(), ops.Maximum(), ops.Concatenate(3)]:
+            c.add(op, x, y)
+        c.add(ops.Select(), c.input("bool", (19,)), x, y)
+        c.add(ops.GatherNd(), x, c.input("int32", (2, 2), [[1, 8], [0, 3]]))
+    check(c, target)
+
+
+@pytest.mark.parametrize("repeat", range(3))
+def test_chains_of_moves(repeat, target, rng):
+    c = Cases(rng)
+    for _ in range(25):
+        x = c.input(c.pick([*BYTES, "float16", "float32", "int64"]), random_shape(c))
+        for _ in range(4):
+            x = c.builder.apply(random_move(c, c.pick(MOVES), x), x)
+        c.outputs.append(x)
+    check(c, target)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 6, 8, 24])
+def test_each_block_move_is_one_copy(channels, target, rng):
+    c = Cases(rng)
+    for name, block in [("q:int8", 2), ("q:uint8", 3), ("float32", 2)]:
+        images = c.input(name, (block * block, 6, 60 + block * 6, channels))
+        deep = Term(c.builder, c.input(name, (1, 5, 47, channels * block * block)))
+        c.outputs += [
+            composites.batch_to_space(c.builder, images, (block, block)),
+            composites.batch_to_space(c.builder, images, (block, block), ((1, 0), (1, 2))),
+            composites.space_to_batch(c.builder, images, (block, block)),
+            rearranging.depth_to_space(deep, block).value,
+            rearranging.shuffle_channels(deep, block, 3).value,
+            rearranging.space_to_depth(Term(c.builder, images), block).value,
+        ]
+    copies = [node for node in optimize(c.builder.build(*c.outputs)).nodes if not isinstance(node.op, ops.Reshape)]
+    assert len(copies) == len(c.outputs)
+    check(c, target)
+
+
+def test_every_float16_converts_both_ways(target, rng):
+    """The float32 and float64 inputs are each float16, each midpoint of two, and the neighbours of those."""
+    c = Cases(rng)
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    c.add(ops.Cast(c.element("float32")), c.input("float16", halves.shape, halves))
+    for name in ("float32", "float64"):
+        with np.errstate(invalid="ignore"):
+            exact = halves.astype(name)
+            points = np.concatenate([exact, (exact[1:] + exact[:-1]) / 2])
+            points = np.stack([np.nextafter(points, -np.inf), points, np.nextafter(points, np.inf)])
+            c.add(ops.Cast(c.element("float16")), c.input(name, points.shape, points))
+    check(c, target)
+
+
+def test_powers_that_are_float32_ties_round_to_even(target, rng):
+    c = Cases(rng)
+    c.add(ops.Power(), c.input("float32", (6000,), np.arange(6000)), c.input("float32", (2, 1), [[2], [3]]))
+    check(c, target)
+
+
+FAULTS = {
+    "int32 divisor": lambda c: c.add(ops.Divide(), c.input("int32", (9,)), c.input("int32", (9,), range(-8, 1))),
+    "float divisor": lambda c: c.add(ops.FloorDivide(), c.input("float16", (9,)), c.input("float16", (), -0.0)),
+    "int16 divisor": lambda c: c.add(ops.Divide(), *(c.input(c.element("q:int16", 5), (3,), [4, 5, 6]) for _ in "ab")),
+    "root": lambda c: c.add(ops.Rsqrt(), c.input(c.element("q:int8", 5), (3,), [5, 6, 4])),
+    "box": lambda c: c.add(ops.Extent(), c.input("float32", (2,), [0, np.nan]), c.input("float32", (), 1)),
+    "index": lambda c: c.add(ops.GatherNd(), c.input("int8", (3, 2)), c.input("int64", (1, 1), 2**32)),
+    "negative index": lambda c: c.add(ops.GatherNd(), c.input("int8", (3, 2)), c.input("int16", (1, 1), -1)),
+    "index into nothing": lambda c: c.add(ops.GatherNd(), c.input("int8", (0, 2)), c.input("int32", (1, 1), 0)),
+}
+
+
+@pytest.mark.parametrize("case", FAULTS)
+def test_bad_data_is_refused(case, backend, rng):
+    c = Cases(rng)
+    FAULTS[case](c)
+    graph = c.builder.build(*c.outputs)
+    with pytest.raises(zeropoint.InvalidInput, match=f"operator 0 .*{graph.nodes[0].op.fault}"):
+        zeropoint.compile(graph, **backend).run(*c.arrays)
+
+
+def test_a_pool_is_checked_without_an_array_of_its_size():
+    x = TensorType(Element(np.int8), (1, 4000, 4000, 1))
+    tracemalloc.start()
+    ops.MaxPool2D((1, 1)).infer(x)
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < 1 << 20
