@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.layers import Network, descriptions
 
-from zeropoint import Activation, ops
+from zeropoint import Activation, Element, ops
 from zeropoint.codegen.kernels import contraction, convolution, winograd
 from zeropoint.codegen.kernels.contraction import DirectPlan
 from zeropoint.codegen.kernels.depthwise import DepthwisePlan
@@ -93,6 +93,14 @@ def test_depthwise_windows(target, dtype, at_run_time, method, rng):
         x = net.input(*shape, int(rng.integers(2, 40)))
         layers.append(net.depthwise(x, multiplier=multiplier, at_run_time=at_run_time, **window))
     net.check(target, *layers)
+
+
+@pytest.mark.parametrize("kind", [DirectPlan, DepthwisePlan])
+def test_raw_sums(target, kind, method, rng):
+    method(kind)
+    net = Network(rng)
+    x, op = net.input(1, 5, 9, 19), ops.Conv2D(Element("int32"), groups=19 if kind is DepthwisePlan else 1)
+    net.check(target, *(net.apply(op, x, *net.weights(x, (19, 3, 3, 19 // op.groups))) for _ in range(4)))
 
 
 def test_a_depthwise_window_too_large_to_unroll(target, rng):

@@ -8,6 +8,7 @@ from support.layers import Network, descriptions
 
 from zeropoint import Activation, Element, Quantization, ops
 from zeropoint.codegen import schedule
+from zeropoint.passes.pairing import pair_channels
 
 GRAPHS = int(os.environ.get("ZEROPOINT_TEST_GRAPHS", "8"))
 
@@ -86,3 +87,13 @@ def test_channels_without_weights_are_dropped(target, dtype, padding, rng):
     y = net.conv(y, 12, (3, 3), padding=padding)
     program = net.check(target, y)
     assert sum(step.macs for step in program.steps) < 0.85 * net.builder.build(y).macs
+
+
+def test_channels_are_paired_so_that_byte_products_cannot_saturate(rng):
+    net = Network(rng)
+    y = net.conv(net.depthwise(net.conv(net.input(1, 9, 9, 8), 144)), 32, spread=36)
+    paired = pair_channels(graph := net.builder.build(y)).nodes[-1].inputs[1].data.astype(int)
+    original = graph.nodes[-1].inputs[1].data.astype(int)
+    before, after = ((np.abs(w[..., 0::2] + w[..., 1::2]) > 128).sum() for w in (original, paired))
+    assert after < before / 4
+    net.check("x86-64-avx2-emulated", y)

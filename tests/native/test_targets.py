@@ -25,6 +25,7 @@ def primitives(target, a, b, c):
         target.dot(Dot.FLOAT, *small),
         target.with_sign_of(a, b | 1),
         target.pack(a >> 15, b >> 15),
+        target.pack_unsigned(a >> 14, b >> 14),
         target.pack(a.view(I16) >> 6, b.view(I16)),
     ]
 

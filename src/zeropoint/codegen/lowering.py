@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from zeropoint.codegen.steps import Kernel, Placed, Step
-from zeropoint.codegen.targets import Target
+from zeropoint.codegen.targets import Dot, Target
 from zeropoint.errors import located
 from zeropoint.ir import Graph, Node, Op, Origin, Value
 from zeropoint.ops import Reinterpret, Reshape
+from zeropoint.passes.pairing import pair_channels
 
 Lower = Callable[["Lowering", Node], None]
 T = TypeVar("T")
@@ -61,6 +62,8 @@ class Lowering:
     """Visits the nodes in order. A value is written in the dtype that its readers want, and recoded if they differ."""
 
     def __init__(self, graph: Graph, target: Target, recode: Callable[["Lowering", Placed, Placed], None]) -> None:
+        if Dot.BYTE_PAIRS in target.dots:
+            graph = pair_channels(graph)
         self.target = target
         self.steps: list[Step] = []
         self.inputs = [Placed.new(value.type.dtype, value.shape) for value in graph.inputs]

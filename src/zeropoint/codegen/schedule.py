@@ -14,7 +14,7 @@ from zeropoint.codegen.program import ALIGNMENT
 from zeropoint.codegen.steps import Operand, Slot, Step
 
 # Measured on Zen 3, which has 512 KB of L2 for each core; no supported CPU has much less.
-_STRIP_BYTES = 96 * 1024  # What one strip may touch, weights aside.
+_STRIP_BYTES = 192 * 1024  # What one strip may touch, weights aside.
 _CHAIN_CONSTANT_BYTES = 192 * 1024  # Every strip reads all the weights of its chain again.
 _MIN_LINK_BYTES = 48 * 1024  # A smaller intermediate stays in cache by itself.
 _MIN_TASK_INSTRUCTIONS = 25_000  # About 3 microseconds: less does not pay for moving data between cores.

@@ -19,8 +19,10 @@ from zeropoint.ir import Node
 from zeropoint.ops import Conv2D
 
 _MAX_UNROLLED_DOTS = 48
+_SHORT_STEP_INSTRUCTIONS = 12
 _WEIGHT_BYTES_PER_INSTRUCTION = 8  # What streaming the weights from L2 or beyond costs.
 _RESIDENT_WEIGHT_BYTES = 12 * 1024  # Weights this small stay in L1 while the pixels stream past.
+_PREFETCHED_WEIGHT_BYTES = 60 * 1024  # Larger weights have left L2 since the last run.
 
 Triple = tuple[int, int, int]
 
@@ -144,7 +146,7 @@ class DirectPlan:
         name = f"contraction {tile.pixels}x{tile.vectors * lanes} {self.dot.name.lower()}"
         with low.step(name, self.instructions, math.prod(self.tiles), len(blocks), pixels * filters.weights.size) as k:
             source = k.input(x, self._reach(grid.input_strides, int(grid.offsets[-1] + grid.group_inputs.max()) + 1))
-            product = _Product(k, self.dot, packed, k.input(filters.place(low, packed.main)), grid.shortest_run)
+            product = _Product(k, self, packed, k.input(filters.place(low, packed.main)))
             reach = self._reach(grid.output_strides, outputs) if is_dense else None
             epilogue = Epilogue(low, k, filters, blocks, destination, reach)
             group_inputs, group_outputs = (_Offsets(k, table) for table in (grid.group_inputs, grid.group_outputs))
@@ -158,7 +160,7 @@ class DirectPlan:
                 for block, count in k.tile_at(some_block, self.channels, tile.vectors * lanes):
                     first = group * self.vectors + block * tile.vectors
                     biases = [epilogue.bias(first + v) for v in range(-(-count // lanes))]
-                    sums = product.sums(inputs.with_strides(grid.input_strides[2], 1), tile.pixels, first, biases)
+                    sums = product.sums(inputs.with_strides(grid.input_strides[2], 1), row, first, biases)
                     places = [pixel * grid.output_strides[2] for pixel in range(tile.pixels)]
                     epilogue.store(epilogue.rescaled(sums, first), at + block * tile.vectors * lanes, places, count)
 
@@ -185,17 +187,24 @@ class _Offsets:
 class _Product:
     """The packed weights as a kernel sees them."""
 
-    def __init__(self, k: Kernel, dot: Dot, packed: PackedWeights, main: Buffer, shortest_run: int) -> None:
-        self._k, self._dot, self._packed, self._main = k, dot, packed, main
-        self._count = min(dot.group, shortest_run)
-        self._offsets = _Offsets(k, packed.offsets)
+    def __init__(self, k: Kernel, plan: DirectPlan, packed: PackedWeights, main: Buffer) -> None:
+        self._k, self._dot, self._tile, self._packed, self._main = k, plan.dot, plan.tile, packed, main
+        self._count = min(plan.dot.group, plan.grid.shortest_run)
+        # Counting and branching only matter in a short iteration, which then takes several neighbouring steps.
+        is_short = plan.tile.pixels * plan.tile.vectors * k.target.dots[plan.dot] <= _SHORT_STEP_INSTRUCTIONS
+        self._together = next(
+            count
+            for count in ((4, 3, 2, 1) if is_short else (1,))
+            if packed.offsets.size % count == 0 and (np.diff(packed.offsets.reshape(-1, count)) == plan.dot.group).all()
+        )
+        self._offsets = _Offsets(k, packed.offsets[:: self._together])
         if packed.extra.size:
             self._extras = [k.constant(table) for table in (packed.extra_starts, packed.extra_offsets, packed.extra)]
             k.description += f", {packed.extra.size / packed.main.size:.0%} extra steps"
 
-    def sums(self, x: Buffer, pixels: int, first: Index, biases: list[Val]) -> list[list[Val]]:
+    def sums(self, x: Buffer, row: Index, first: Index, biases: list[Val]) -> list[list[Val]]:
         """bias + the products of x[pixel, offset], for the block of channels that starts at the vector `first`."""
-        k, offsets, width = self._k, self._packed.offsets, len(biases)
+        k, offsets, pixels, width = self._k, self._packed.offsets, self._tile.pixels, len(biases)
         size = k.target.lanes * self._dot.group
         sums = [[k.variable(bias) for bias in biases] for _ in range(pixels)]
         weights = self._main.at(first * offsets.size * size).reshape(offsets.size, width, size)
@@ -208,8 +217,15 @@ class _Product:
             for number, offset in enumerate(offsets.tolist()):
                 step(number, offset)
         else:
-            with k.loop(offsets.size) as index:
-                step(index, self._offsets[index])
+            with k.loop(offsets.size // self._together) as index:
+                offset = self._offsets[index]
+                if self._packed.main.nbytes > _PREFETCHED_WEIGHT_BYTES:
+                    # The next block's weights arrive little by little, while all rows work on this one.
+                    step_bytes = width * k.target.vector_bits // 8
+                    fetched = (row * offsets.size + index * self._together) * -(-step_bytes // k.rows.limit)
+                    weights.prefetch(k.value(fetched + offsets.size * step_bytes))
+                for number in range(self._together):
+                    step(index * self._together + number, offset + number * self._dot.group)
         if self._packed.extra.size:
             for v in range(width):
                 self._extra_steps(x, [[row[v]] for row in sums], first + v)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -126,10 +127,21 @@ class Epilogue:
             return self._rescale_all(sums, first, self._all_exact)
         results = [[self._k.variable(x) for x in row] for row in sums]
         for exact in self._k.branches(self._mixed.load(first).differs(0)):
-            for variables, values in zip(results, self._rescale_all(sums, first, exact), strict=True):
-                for variable, value in zip(variables, values, strict=True):
-                    variable.value = value
+            tile = self._rescale_in_a_loop(sums, first) if exact else self._rescale_all(sums, first, exact=False)
+            for variable, value in zip(chain(*results), chain(*tile), strict=True):
+                variable.value = value
         return [[variable.value for variable in row] for row in results]
+
+    def _rescale_in_a_loop(self, sums: Tile, first: Index) -> Tile:
+        """The exact form in little code, for the few blocks that need it."""
+        k, shape = self._k, (len(sums), len(sums[0]))
+        spilled = Buffer.on_stack(k, I32, (*shape, k.target.lanes))
+        for pixel, v in np.ndindex(shape):
+            spilled.store(pixel, v, value=sums[pixel][v])
+        with k.loop(shape[1]) as vector, k.loop(shape[0]) as index:
+            (result,) = self._rescale([spilled.load(index, vector, lanes=k.target.lanes)], first + vector, exact=True)
+            spilled.store(index, vector, value=result)
+        return [[spilled.load(pixel, v, lanes=k.target.lanes) for v in range(shape[1])] for pixel in range(shape[0])]
 
     def _rescale_all(self, sums: Tile, first: Index, exact: bool) -> Tile:
         columns = [self._rescale(column, first + v, exact) for v, column in enumerate(zip(*sums, strict=True))]
@@ -156,7 +168,8 @@ class Epilogue:
     def narrowed(self, results: Sequence[Val], positions: np.ndarray | None) -> Val:
         """Results as they are kept in memory, in one vector."""
         if self._requantizer is None:
-            return concatenate(results)
+            joined = concatenate(results)
+            return joined if positions is None else joined.shuffle(np.argsort(positions.ravel()).tolist())
         levels = LevelRange(0, self._residual.plane.low, self._residual.plane.high) if self._residual else self._levels
         return narrow(self._k, results, levels, self.output.element, positions)
 

@@ -12,6 +12,7 @@ from zeropoint.codegen.lowering import Lowering
 from zeropoint.codegen.steps import Placed
 from zeropoint.codegen.targets import Dot, Target
 from zeropoint.ir import Node
+from zeropoint.passes.channel_runs import centered_weights
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,7 @@ class Filters:
         assert weights.data is not None
         if weights.type.quantization is None:
             return Filters(node, weights.data, outputs)
-        zero_points = weights.type.quantization.broadcast(4)[1].astype(np.int16)
-        return Filters(node, weights.data.astype(np.int16) - zero_points, outputs)
+        return Filters(node, centered_weights(node), outputs)
 
     @property
     def is_constant(self) -> bool:

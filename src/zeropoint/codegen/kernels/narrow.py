@@ -46,6 +46,8 @@ def narrow(
     padded = [results[min(index, count - 1)] for index in range(size)]
 
     def words(a: Val, b: Val) -> Val:
+        if element == I16 and levels.zero == levels.low == 0:
+            return target.pack_unsigned(a, b).min(levels.high).view(I16)
         packed = target.pack(a, b)
         packed = packed.apply("sadd.sat", levels.zero) if levels.zero else packed
         packed = packed.max(levels.low) if levels.low or element == I16 else packed

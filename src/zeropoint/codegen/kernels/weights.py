@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zeropoint.codegen.targets import Dot
+from zeropoint.passes.pairing import MAX_PAIR_WEIGHT
 
 
 def representable(dot: Dot, groups: np.ndarray) -> np.ndarray:
@@ -14,8 +15,8 @@ def representable(dot: Dot, groups: np.ndarray) -> np.ndarray:
         return groups
     part = groups.clip(-128, 127)
     if dot is Dot.BYTE_PAIRS:
-        # Levels reach 255, and 255 * 128 < 2^15. Weights of opposite signs never add up beyond that.
-        part[..., 1::2] *= np.abs(part[..., 0::2] + part[..., 1::2]) <= 128
+        # Weights of opposite signs cannot saturate, and their sum is within the limit too.
+        part[..., 1::2] *= np.abs(part[..., 0::2] + part[..., 1::2]) <= MAX_PAIR_WEIGHT
     return part
 
 

@@ -93,7 +93,11 @@ def _find(rescale: Rescale, low: int, high: int, least: np.ndarray, most: np.nda
         upper = (edges - under * a.astype(np.float64)).min(0)
         lower = (edges - over * a.astype(np.float64)).max(0, where=wanted, initial=0)
         b = ((lower + upper) / 2).astype(np.float32)
-        holds = (multiply_add(under, a, b, fused) < results) & ((multiply_add(over, a, b, fused) >= results) | ~wanted)
+        if fused:  # The bounds are the proof. Their own float64 error is below 2^-44.
+            holds = (lower + 2.0**-40 < b) & (b < upper - 2.0**-40)
+        else:
+            reaches = (multiply_add(over, a, b, fused) >= results) | ~wanted
+            holds = ((multiply_add(under, a, b, fused) < results) & reaches).all(0)
         # An intercept in [0, 1) maps 0 to 0, and negative accumulators to no more than that.
-        lines.slope[chosen], lines.intercept[chosen], lines.proved[chosen] = a, b, holds.all(0) & (b >= 0) & (b < 1)
+        lines.slope[chosen], lines.intercept[chosen], lines.proved[chosen] = a, b, holds & (b >= 0) & (b < 1)
     return lines

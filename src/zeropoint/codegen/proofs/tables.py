@@ -60,7 +60,7 @@ def find_plane(table: np.ndarray, slopes: Sequence[float] | None, fused: bool) -
     centre = np.float32((lower + upper) / 2)
     nudges = np.array(sorted(range(-24, 25), key=abs)) * 2.0**-18
     intercepts = (centre + nudges).astype(np.float32)[:, None]
-    for steps in itertools.product((0, 1, -1, 2, -2), repeat=table.ndim):
+    for steps in itertools.product((0, 1, -1, 2, -2, 3, -3, 4, -4), repeat=table.ndim):
         trial = np.where(estimate == 0, estimate, neighbours(estimate, steps)).tolist()
         fits = _evaluate(trial, intercepts, points[:, tight][:, :512], fused).clip(low, high) == wanted[tight][:512]
         for intercept in intercepts[fits.all(1)][:1]:
