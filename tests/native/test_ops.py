@@ -4,8 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from support import ops_page
 from support.compare import assert_identical
-from support.op_cases import BYTES, CASES, MOVES, Cases, random_move, random_shape
+from support.op_cases import BYTES, CASES, MOVES, WITHOUT_KERNEL, Cases, random_move, random_shape
 
 import zeropoint
 from zeropoint import ops
@@ -17,10 +18,6 @@ from zeropoint.ops.terms import Term
 from zeropoint.passes import optimize
 
 CONVOLUTIONS = {"Conv2D", "FullyConnected", "TransposeConv2D"}
-WITHOUT_KERNEL = set(
-    "Densify DetectBoxes HashBits HashtableLookup Multinomial ProposeBoxes RoiAlign RoiMaxPool SuppressBoxes TopK "
-    "TransformBoxes".split()
-)
 # Their float64 result may differ in its last bits, and float16 is rounded twice. Both can move a float by one ulp.
 WITHIN_AN_ULP = {ops.Power, ops.Sum, ops.Product, ops.Mean, ops.AveragePool2D, ops.Softmax}
 
@@ -41,6 +38,10 @@ def check(c, target, ulps=0):
 def test_every_op_has_cases():
     exported = {name for name in ops.__all__ if isinstance(op := getattr(ops, name), type) and issubclass(op, Op)}
     assert exported - CONVOLUTIONS - WITHOUT_KERNEL == {op.__name__ for op in CASES}
+
+
+def test_the_page_of_ops_is_current():
+    assert ops_page.PAGE.read_text() == ops_page.generated(), ops_page.__doc__
 
 
 @pytest.mark.parametrize("op", CASES, ids=lambda op: op.__name__)

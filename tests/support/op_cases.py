@@ -368,3 +368,7 @@ CASES = {
     ops.Select: select,
     ops.Softmax: softmax,
 }
+WITHOUT_KERNEL = set(
+    "Densify DetectBoxes HashBits HashtableLookup Multinomial ProposeBoxes RoiAlign RoiMaxPool SuppressBoxes TopK "
+    "TransformBoxes".split()
+)

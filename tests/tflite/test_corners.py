@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.compare import assert_identical
 from support.litert import litert_interpreter, run_litert
-from support.tflite_writer import NONE, RELU, Model, Operator, Tensor, constant, variable
+from support.tflite_writer import NONE, RELU, VALID, Model, Operator, Tensor, constant, variable
 
 import zeropoint
 from zeropoint import InvalidInput, InvalidModel
@@ -80,6 +80,10 @@ CORNERS = {
     "an empty tensor reshapes": (alike("RESHAPE", int8(np.zeros((2, 3, 0))), constant([-1, 0])), np.zeros((6, 0))),
     "the option [0] reshapes to a scalar": (alike("RESHAPE", int8([[7]]), new_shape=[0]), 7),
     "an empty operand reshapes to a scalar": (alike("RESHAPE", int8([[7]]), constant([])), 7),
+    "a maximum passes over NaNs": (
+        alike("MAX_POOL_2D", floats([[[[np.nan], [np.nan], [1]]]]), filter_h=1, filter_w=2, padding=VALID, **STRIDE),
+        [[[[-HUGE], [1]]]],
+    ),
     "a window may dwarf the image": (
         alike("AVERAGE_POOL_2D", int8([[[[1], [2], [9]]]]), filter_h=30001, filter_w=30000, **STRIDE),
         [[[[4], [4], [4]]]],
