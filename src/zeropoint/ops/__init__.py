@@ -6,6 +6,7 @@ from zeropoint.ops.contraction import Conv2D, FullyConnected, TransposeConv2D
 from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize, RequantizeInFloat
 from zeropoint.ops.detection import Decay, DetectBoxes, ProposeBoxes, SuppressBoxes, Suppression, TransformBoxes
 from zeropoint.ops.keypoints import Extent
+from zeropoint.ops.matmul import BatchMatMul
 from zeropoint.ops.movement import Concatenate, GatherNd, MirrorPad, Pad, Reinterpret, Reshape, Slice, Transpose
 from zeropoint.ops.pooling import AveragePool2D, MaxPool2D
 from zeropoint.ops.powers import DivideBySqrt, Power
@@ -25,6 +26,7 @@ __all__ = [
     "ArgMax",
     "ArgMin",
     "AveragePool2D",
+    "BatchMatMul",
     "Broadcast",
     "Cast",
     "Clamp",
