@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.layers import Network, descriptions
 
-from zeropoint import Activation, Element, ops
+from zeropoint import Activation, Element, Rounding, ops
 from zeropoint.codegen.kernels import contraction, convolution, winograd
 from zeropoint.codegen.kernels.contraction import DirectPlan
 from zeropoint.codegen.kernels.depthwise import DepthwisePlan
@@ -159,3 +159,12 @@ def test_an_accumulator_that_overflows_wraps_as_in_the_reference(target, rng):
     bias = net.builder.constant(rng.choice([2**31 - 1000, 1000 - 2**31], 24).astype(np.int32))
     wide = x.type.element
     net.check(target, net.apply(ops.Conv2D(wide), x, weights, bias), net.conv(x, 16))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_batched_matrix_products(target, dtype, rng):
+    net = Network(rng, dtype)
+    shapes = [((1, 1), (1, 1)), ((7, 5), (5, 19)), ((2, 1, 13, 8), (3, 8, 33)), ((3, 4, 31), (31, 70))]
+    pairs = [(net.input(*a), net.input(*b)) for a, b in shapes]
+    sums = [] if net.is_float else [net.apply(ops.BatchMatMul(Element("int32")), *pairs[1])]
+    net.check(target, *(net.fitted(ops.BatchMatMul(rounding=net.pick(list(Rounding))), *pair) for pair in pairs), *sums)

@@ -198,8 +198,7 @@ class Epilogue:
 
     def _added(self, result: Val, at: Index, count: int) -> Val:
         assert self._residual is not None and self._other is not None
-        zero, low, high = self._levels
-        own = (result.clamp(low - zero, high - zero) + zero).to(F32)
+        own = self._levels.apply(result).to(F32)
         other = to_levels(self._other.with_strides(1).load(at, lanes=result.lanes, count=count), F32)
         pair = (own, other) if self._residual.result_is_first else (other, own)
         return evaluate_plane(self._k, self._residual.plane, pair)

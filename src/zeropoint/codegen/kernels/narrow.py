@@ -24,6 +24,10 @@ class LevelRange(NamedTuple):
         bottom = requantizer.output.limits[0]
         return LevelRange(zero_level(requantizer.output), *(bound - bottom for bound in requantizer.bounds))
 
+    def apply(self, results: Val) -> Val:
+        """The levels of int32 results. Clamping comes first, so that adding the zero cannot overflow."""
+        return results.clamp(self.low - self.zero, self.high - self.zero) + self.zero
+
 
 def vectors_per_store(element: Type) -> int:
     return 32 // element.bits
