@@ -7,6 +7,7 @@ from zeropoint.codegen.kernels import (  # noqa: F401
     copy,
     gather,
     lookup,
+    matmul,
     pad,
     pool,
     rearrange,
