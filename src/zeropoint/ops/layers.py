@@ -7,8 +7,8 @@ import numpy as np
 
 from zeropoint.arithmetic import Activation, Element, Rounding
 from zeropoint.errors import InvalidModel
-from zeropoint.ops.contraction import Conv2D, FullyConnected
 from zeropoint.ops.conversion import Cast
+from zeropoint.ops.matmul import BatchMatMul
 from zeropoint.ops.movement import Pad
 from zeropoint.ops.pooling import AveragePool2D
 from zeropoint.ops.powers import DivideBySqrt, Power
@@ -71,22 +71,13 @@ def log_softmax(x: Term, axis: int, beta: Term | float) -> Term:
 
 
 def batch_matmul(a: Term, b: Term, output: Element, rounding: Rounding) -> Term:
-    """y[..., m, n] = sum over k of a[..., m, k] * b[..., n, k], for floats, int32 or quantized bytes."""
-    (*batch, rows, depth), columns = a.shape, b.shape[-2]
-    if b.shape != (*batch, columns, depth):
+    """y[..., m, n] = sum over k of a[..., m, k] * b[..., k, n], for floats, int32 or quantized bytes."""
+    (*batch, rows, depth), columns = a.shape, b.shape[-1]
+    if b.shape != (*batch, depth, columns):
         raise InvalidModel(
             f"matrices of {rows}x{depth} in a batch of {batch} cannot be multiplied by "
-            f"matrices of {b.shape[-1]}x{columns} in a batch of {list(b.shape[:-2])}"
+            f"matrices of {b.shape[-2]}x{columns} in a batch of {list(b.shape[:-2])}"
         )
-    count = math.prod(batch)
-    if not (output.is_float or output.is_quantized):
-        products = a.reshape(count, rows, 1, depth) * b.reshape(count, 1, columns, depth)
-        return products.apply(Sum((3,))).reshape(*batch, rows, columns)
-    bias = a.constant(np.zeros(count * columns), output.dtype if output.is_float else np.int32)
-    if count == 1:
-        y = a.reshape(rows, depth).apply(FullyConnected(output, rounding=rounding), b.reshape(columns, depth), bias)
-        return y.reshape(*batch, rows, columns)
-    # Each matrix of the batch is one group of a 1x1 convolution, whose pixels are the rows.
-    pixels = a.reshape(count, rows, depth).transpose(1, 0, 2).reshape(1, 1, rows, count * depth)
-    y = pixels.apply(Conv2D(output, rounding=rounding, groups=count), b.reshape(count * columns, 1, 1, depth), bias)
-    return y.reshape(rows, count, columns).transpose(1, 0, 2).reshape(*batch, rows, columns)
+    if output.is_float or output.is_quantized:
+        return a.apply(BatchMatMul(output, rounding), b)
+    return (a.reshape(*batch, rows, depth, 1) * b.reshape(*batch, 1, depth, columns)).apply(Sum((-2,)))

@@ -14,7 +14,7 @@ from zeropoint.ops.reduction import ArgExtreme, Reduction
 from zeropoint.passes.rewrite import Rewriter
 
 _HALF, _SINGLE = Element(np.float16), Element(np.float32)
-_COMPUTING = (Elementwise, Contraction, Pool2D, Reduction, ArgExtreme, ops.Softmax, ops.ResizeBilinear)
+_COMPUTING = (Elementwise, Contraction, Pool2D, Reduction, ArgExtreme, ops.BatchMatMul, ops.Softmax, ops.ResizeBilinear)
 
 
 def widen_halves(r: Rewriter, node: Node) -> Value | None:

@@ -106,7 +106,7 @@ def _fully_connected(c: Context) -> Term:
 @rule("BATCH_MATMUL", f"{FLOAT},i8,i32", "first:T/2-4 second:T/2-4 adjoint_first:bool adjoint_second:bool -> output:T")
 def _batch_matmul(c: Context) -> Term:
     a = swap_axes(c["first"], -1, -2) if c.scalar("adjoint_first") else c["first"]
-    b = c["second"] if c.scalar("adjoint_second") else swap_axes(c["second"], -1, -2)
+    b = swap_axes(c["second"], -1, -2) if c.scalar("adjoint_second") else c["second"]
     return layers.batch_matmul(a, b, c.output, NNAPI.fully_connected)
 
 
