@@ -12,6 +12,9 @@ import zeropoint
 from zeropoint import ops
 from zeropoint.arithmetic import Element
 from zeropoint.codegen import lowering
+from zeropoint.codegen.compiler import compile_graph
+from zeropoint.codegen.symbols import imports
+from zeropoint.codegen.targets import TARGETS
 from zeropoint.ir import Op, TensorType
 from zeropoint.ops import composites, rearranging
 from zeropoint.ops.terms import Term
@@ -22,10 +25,10 @@ CONVOLUTIONS = {"Conv2D", "FullyConnected", "TransposeConv2D"}
 WITHIN_AN_ULP = {ops.Power, ops.Sum, ops.Product, ops.Mean, ops.AveragePool2D, ops.Softmax}
 
 
-def check(c, target, ulps=0):
+def check(c, target, ulps=0, threads=1):
     graph = c.builder.build(*c.outputs)
     expected = zeropoint.compile(graph, backend="reference").run(*c.arrays)
-    actual = zeropoint.compile(graph, target=target, strict=True).run(*c.arrays)
+    actual = zeropoint.compile(graph, target=target, threads=threads, strict=True).run(*c.arrays)
     producers = {node.output: node for node in graph.nodes}
     for value, got, wanted in zip(graph.outputs, actual, expected, strict=True):
         node = producers[value]
@@ -103,6 +106,33 @@ def test_each_block_move_is_one_copy(channels, target, rng):
     copies = [node for node in optimize(c.builder.build(*c.outputs)).nodes if not isinstance(node.op, ops.Reshape)]
     assert len(copies) == len(c.outputs)
     check(c, target)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_large_tensors_run_in_strips(threads, target, rng):
+    """Each result here is large enough to live in a sliding window, which relies on what its kernels say they touch."""
+    c = Cases(rng)
+    margins = ((0, 0), (2, 1), (1, 2), (0, 0))
+    for name in ["float32", "q:int8"]:
+        x = c.tame(name, (2, 12, 70, 61))
+        last = ops.Softmax(1, ops.softmax.probabilities(x.type.dtype) if name in BYTES else None)
+        for op in [
+            *(ops.Transpose((0, 2, 3, 1)), ops.MirrorPad(margins), ops.Clamp(1, 99), ops.Pad(margins)),
+            *(ops.MaxPool2D((3, 2), (1, 1), ((1, 1), (1, 0))), ops.Logistic(), last),
+            *(ops.AveragePool2D((1, 1), (2, 1)), ops.ReduceMax((3,))),
+        ]:
+            x = c.builder.apply(op, x)
+        c.outputs.append(x)
+    check(c, target, ulps=1, threads=threads)
+
+
+@pytest.mark.parametrize("op", [ops.Cast, ops.Power, ops.Sin, ops.Log, ops.Tanh, ops.Divide, ops.QuantizeBy])
+def test_generic_code_imports_only_exact_functions(op, rng):
+    c = Cases(rng)
+    CASES[op](c, op)
+    program = compile_graph(optimize(c.builder.build(*c.outputs)), TARGETS["generic"])
+    roundings = {name + suffix for name in ("ceil", "floor", "rint", "trunc") for suffix in ("", "f")}
+    assert imports(program.code) <= {"memmove", *roundings}
 
 
 def test_every_float16_converts_both_ways(target, rng):

@@ -4,8 +4,8 @@ import struct
 
 from zeropoint.codegen import system
 
-_MATH = """ceil copysign cos exp exp2 floor fma fmax fmin fmod ldexp log log2 nearbyint pow rint round roundeven sin sincos
-    sqrt tanh trunc""".split()
+_MATH = """ceil copysign cos exp exp2 floor fma fmax fmin fmod ldexp log log2 nearbyint pow rint round roundeven
+    sin sincos sqrt tanh trunc""".split()
 
 ALLOWED = system.IMPORTS | {
     *"memcpy memmove memset".split(),

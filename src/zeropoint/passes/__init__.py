@@ -6,7 +6,7 @@ from zeropoint.passes.dead_channels import drop_constant_channels
 from zeropoint.passes.halves import widen_halves
 from zeropoint.passes.moves import merge_moves
 from zeropoint.passes.rewrite import prune, rewrite
-from zeropoint.passes.tables import Lookup, make_tables
+from zeropoint.passes.tables import Lookup, make_tables, restore_formulas
 
 __all__ = ["Lookup", "optimize"]
 
@@ -18,4 +18,5 @@ def optimize(graph: Graph) -> Graph:
     graph = rewrite(graph, fold_padding)
     graph = drop_constant_channels(graph)
     graph = rewrite(graph, merge_moves)
-    return rewrite(graph, make_tables)
+    graph = rewrite(graph, make_tables)
+    return rewrite(graph, restore_formulas)

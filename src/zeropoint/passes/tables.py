@@ -17,6 +17,10 @@ from zeropoint.ops.checks import broadcast_shapes
 from zeropoint.ops.elementwise import Elementwise
 from zeropoint.passes.rewrite import Rewriter
 
+# A table is read an entry at a time. On Zen 3, the vector forms of these ops are 3 to 10 times faster.
+_FAST_BINARY = (ops.Maximum, ops.Minimum)
+_FAST_WIDENING = (ops.Cast, ops.Compare, ops.Dequantize)
+
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Op):
@@ -29,6 +33,8 @@ class Lookup(Op):
     cause: str = ""
     slopes: tuple[float, ...] | None = None
     """If the table is a rounded plane, about how much it rises with each input."""
+    formula: Op | None = None
+    """A single op that does the same faster. The table is made all the same, since a later op may merge with it."""
 
     fault: ClassVar[str] = "the table has no entry for a value"
 
@@ -79,6 +85,8 @@ def make_tables(r: Rewriter, node: Node) -> Value | None:
             break
     else:
         return None
+    if isinstance(op, _FAST_BINARY) and len(leaves) == 2 and all(map(_is_byte, node.inputs)):
+        return None
 
     grids = dict(zip(leaves, np.ix_(*[np.arange(256)] * len(leaves)), strict=True))
 
@@ -99,10 +107,18 @@ def make_tables(r: Rewriter, node: Node) -> Value | None:
     if is_sum and len(leaves) == 2:
         a, b = (leaf.element.scale / node.output.element.scale for leaf in leaves)
         slopes = a, -b if isinstance(op, ops.Subtract) else b
-    lookup = Lookup(table, node.output.element, undefined if undefined.any() else None, op.fault, slopes)
+    is_fast = isinstance(op, _FAST_WIDENING) and tuple(leaves) == node.inputs and not _is_byte(node.output)
+    refused = undefined if undefined.any() else None
+    lookup = Lookup(table, node.output.element, refused, op.fault, slopes, op if is_fast else None)
     result = r.apply(lookup, *leaves, like=node, absorbing=tuple(merged.values()))
     # A constant with one value can still add axes.
     return result if result.shape == node.output.shape else r.apply(ops.Reshape(node.output.shape), result, like=node)
+
+
+def restore_formulas(r: Rewriter, node: Node) -> Value | None:
+    if isinstance(node.op, Lookup) and node.op.formula:
+        return r.apply(node.op.formula, *node.inputs, like=node)
+    return None
 
 
 def _is_sum(node: Node) -> bool:

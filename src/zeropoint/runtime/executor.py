@@ -21,7 +21,7 @@ class Executor(Protocol):
     """Runs one static graph. Inputs are C-contiguous, and of exactly the graph's types."""
 
     direct: DirectCall
-    """A faster `run` that takes unchecked inputs. It returns None unless they are right as they stand and all is well."""
+    """A faster `run` for unchecked inputs. It returns None unless they are right as they stand and all goes well."""
 
     @property
     def arena_bytes(self) -> int: ...
