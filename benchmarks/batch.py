@@ -1,6 +1,6 @@
 """How time and memory grow with the batch, for a model whose first axis may have any size, such as tiny_vww_int8.
 
-    python benchmarks/batch.py MODEL [--largest N] [--threads N] [--seconds S]
+python benchmarks/batch.py MODEL [--largest N] [--threads N] [--seconds S]
 """
 
 import argparse

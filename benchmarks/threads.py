@@ -1,6 +1,6 @@
 """The speed of threads: within one run, across Python threads, and in a process that may use only one CPU.
 
-    python benchmarks/threads.py MODEL... [--threads N] [--seconds S]
+python benchmarks/threads.py MODEL... [--threads N] [--seconds S]
 """
 
 import argparse
@@ -19,7 +19,9 @@ BATCH_SECONDS = 0.02  # What each Python thread gets at a time, so that handing 
 
 
 def medians(calls, seconds):
-    return [timing.median_seconds for timing in time_interleaved(dict(enumerate(calls)), seconds, PAUSE_SECONDS).values()]
+    return [
+        timing.median_seconds for timing in time_interleaved(dict(enumerate(calls)), seconds, PAUSE_SECONDS).values()
+    ]
 
 
 def one_and_many(model, threads):

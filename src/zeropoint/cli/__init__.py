@@ -3,6 +3,7 @@
 `--help` must not wait for NumPy or Rich, so these modules import anything heavy inside their functions.
 """
 
+import importlib.util
 import io
 import os
 import sys
@@ -11,13 +12,7 @@ from typing import Annotated
 
 import typer
 
-from zeropoint.cli.bench import bench
-from zeropoint.cli.cache import cache
-from zeropoint.cli.inspect import inspect
 from zeropoint.cli.output import printable
-from zeropoint.cli.profile import profile
-from zeropoint.cli.run import run
-from zeropoint.cli.spec import spec
 from zeropoint.errors import Error
 
 _REFUSED = 2
@@ -30,12 +25,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(run)
-app.command()(inspect)
-app.command()(bench)
-app.command()(profile)
-app.command()(spec)
-app.command()(cache)
+for _name in "run batch inspect bench profile trace diff explain extract blame spec export targets cache".split():
+    if importlib.util.find_spec(f"{__name__}.{_name}"):
+        app.command()(getattr(importlib.import_module(f"{__name__}.{_name}"), _name))
 
 
 def _print_version(wanted: bool) -> None:

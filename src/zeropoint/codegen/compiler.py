@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from zeropoint.codegen import llvm
 from zeropoint.codegen.entry import call_table, entry_function
-from zeropoint.codegen.kernels import recode
+from zeropoint.codegen.kernels.copy import recode
 from zeropoint.codegen.lowering import Lowering, family_of, is_empty
 from zeropoint.codegen.memory import Constants, plan_arena
 from zeropoint.codegen.program import ARENA, CONSTANTS, ENTRY, FIRST_INPUT, Program, Stages, StepInfo

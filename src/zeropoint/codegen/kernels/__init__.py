@@ -1,23 +1,7 @@
 """The kernel families, each written once for all targets. Importing a module registers its ops."""
 
-from zeropoint.codegen.kernels import (  # noqa: F401
-    binary,
-    conversion,
-    convolution,
-    copy,
-    gather,
-    lookup,
-    matmul,
-    pad,
-    pool,
-    rearrange,
-    reduce,
-    resize,
-    selection,
-    softmax,
-    transposed,
-    unary,
-)
-from zeropoint.codegen.kernels.copy import recode
+import importlib
+import pkgutil
 
-__all__ = ["recode"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

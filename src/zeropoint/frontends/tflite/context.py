@@ -120,3 +120,16 @@ def rule(
         return translate
 
     return register
+
+
+VARIANTS: dict[tuple[str, str], Translation] = {}
+
+
+def variant(arithmetic: str, name: str) -> Callable[[Translation], Translation]:
+    """Register an arithmetic's own translation of an operator. It may fall back on `RULES[name].translate`."""
+
+    def register(translate: Translation) -> Translation:
+        VARIANTS[arithmetic, name] = translate
+        return translate
+
+    return register

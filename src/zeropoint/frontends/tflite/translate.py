@@ -8,8 +8,8 @@ import numpy as np
 from zeropoint import ops
 from zeropoint.arithmetic import Arithmetic
 from zeropoint.errors import InvalidModel, UnsupportedModel, UnsupportedParts, located
-from zeropoint.frontends.tflite import layer_rules, math_rules, shape_rules  # noqa: F401  (they fill RULES)
-from zeropoint.frontends.tflite.context import RULES, Context
+from zeropoint.frontends.tflite import rules  # noqa: F401  (it fills RULES)
+from zeropoint.frontends.tflite.context import RULES, VARIANTS, Context
 from zeropoint.frontends.tflite.model import OperatorRecord, Subgraph, TensorRecord
 from zeropoint.ir import Builder, Graph, Shape, Value
 
@@ -117,7 +117,7 @@ class _Translation:
             raise InvalidModel("it has no outputs")
 
         context = Context(self._builder, self._arithmetic, operator, rule.read_options(operator), self._value_of)
-        result = rule.translate(context)
+        result = VARIANTS.get((self._arithmetic.name, operator.origin.name), rule.translate)(context)
         results = [result] if isinstance(result, Value) else result
         if len(results) != len(operator.outputs):
             raise InvalidModel(f"it has {len(operator.outputs)} outputs, but gives {len(results)}")
