@@ -1,4 +1,4 @@
-"""Translation of the operators with weights or windows."""
+"""Translation of the operators with weights."""
 
 import math
 
@@ -8,29 +8,15 @@ from zeropoint import ops
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.context import Context, rule
+from zeropoint.frontends.tflite.rules.windows import image_size, window_padding
 from zeropoint.ir import Value
 from zeropoint.ops.checks import expect_positive, expect_rank, expect_same_dtype
 from zeropoint.ops.contraction import Contraction
-from zeropoint.ops.window import NO_PADDING, Padding, Pair, Window
+from zeropoint.ops.window import Window
 
 _BIAS_SCALE_TOLERANCE = 0.02  # In steps of the output, as in LiteRT.
 # Both back ends store the padding, so a damaged dilation could otherwise ask for all memory.
 _MAX_PADDING_PIXELS = 1 << 20
-
-
-def _image(x: Value) -> Pair:
-    _, height, width, _ = expect_rank("input", x.type, 4)
-    return height, width
-
-
-def _padding(c: Context, image: Pair, size: Pair, dilation: Pair = (1, 1)) -> Padding:
-    match c.options["padding"]:
-        case 0:
-            return ops.same_padding(image, size, c.pair("stride"), dilation)
-        case 1:
-            return NO_PADDING
-        case other:
-            raise InvalidModel(f"the padding must be SAME (0) or VALID (1), not {other}")
 
 
 def _bias(c: Context, x: Value, weights: Value, position: int) -> Value:
@@ -64,8 +50,8 @@ def _contract(c: Context, op: Contraction, x: Value, weights: Value, bias_positi
 
 
 def _convolution(c: Context, x: Value, weights: Value, groups: int) -> Value:
-    dilation, image = c.pair("dilation"), _image(x)
-    padding = _padding(c, image, (weights.shape[1], weights.shape[2]), dilation)
+    dilation, image = c.pair("dilation"), image_size(x)
+    padding = window_padding(c, image, (weights.shape[1], weights.shape[2]), dilation)
     padded = [size + sum(pair) for size, pair in zip(image, padding, strict=True)]
     if math.prod(padded) > 16 * math.prod(image) + _MAX_PADDING_PIXELS:
         raise UnsupportedModel(
@@ -107,7 +93,7 @@ def _transpose_conv(c: Context) -> Value:
     batch, height, width, channels = shape = c.integers(0, "output shape", 4)
     outputs, rows, columns, _ = expect_rank("weights", weights.type, 4)
     expect_positive("output's height and width", (height, width))
-    window = Window((rows, columns), c.pair("stride"), padding=_padding(c, (height, width), (rows, columns)))
+    window = Window((rows, columns), c.pair("stride"), padding=window_padding(c, (height, width), (rows, columns)))
     if (batch, *window.output_size(height, width), channels) != (*expect_rank("input", x.type, 4)[:3], outputs):
         raise InvalidModel(
             f"the output shape {shape} does not fit an input of shape {list(x.shape)}, "
@@ -134,33 +120,3 @@ def _fully_connected(c: Context) -> Value:
     op = ops.FullyConnected(c.output, c.activation, c.arithmetic.fully_connected)
     y = _contract(c, op, rows, weights)
     return c.builder.apply(ops.Reshape((*x.shape[:-1], units)), y) if keep_dims else y
-
-
-@rule("AVERAGE_POOL_2D", 3, 1, schema.POOL_2D)
-@rule("MAX_POOL_2D", 3, 1, schema.POOL_2D)
-def _pool(c: Context) -> Value:
-    pool = ops.MaxPool2D if c.record.origin.name == "MAX_POOL_2D" else ops.AveragePool2D
-    # The stored values are pooled as they are, and then clamped in the output's quantization.
-    x, size = c.stored(c.input(0), c.output), c.pair("filter")
-    expect_positive("window size", size)
-    image = _image(x)
-    padding = _padding(c, image, size)
-
-    def trimmed(axis: int) -> tuple[int, Pair]:
-        """The window and its padding, without the cells that no position brings inside the image."""
-        before, after = (min(amount, max(image[axis] - 1, 0)) for amount in padding[axis])
-        return size[axis] - sum(padding[axis]) + before + after, (before, after)
-
-    (rows, vertical), (columns, horizontal) = trimmed(0), trimmed(1)
-    return c.builder.apply(pool((rows, columns), c.pair("stride"), (vertical, horizontal), c.activation), x)
-
-
-@rule("RESIZE_BILINEAR", 4, 2, schema.RESIZE_BILINEAR)
-@rule("RESIZE_NEAREST_NEIGHBOR", 4, 2, schema.RESIZE_NEAREST_NEIGHBOR)
-def _resize(c: Context) -> Value:
-    x = c.input(0)
-    height, width = c.integers(1, "new size", 2)
-    corners = c.options["align_corners"], c.options["half_pixel_centers"]
-    if c.record.origin.name == "RESIZE_NEAREST_NEIGHBOR":
-        return c.builder.apply(ops.ResizeNearest((height, width), *corners), x)
-    return c.builder.apply(ops.ResizeBilinear((height, width), *corners, fixed_point=x.type.dtype.kind == "i"), x)
