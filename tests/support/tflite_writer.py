@@ -4,14 +4,17 @@ from dataclasses import dataclass, field
 
 import flatbuffers
 import numpy as np
+from flatbuffers import flexbuffers
 
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.context import RULES
+from zeropoint.frontends.tflite.model import SECOND_UNION
 
 SAME, VALID = 0, 1
 NONE, RELU, RELU1, RELU6 = range(4)
 
-_SCALARS = {"?": "Bool", "b": "Int8", "B": "Uint8", "i": "Int32", "I": "Uint32", "f": "Float32"}
+_SCALARS = {"?": "Bool", "b": "Int8", "B": "Uint8", "i": "Int32", "I": "Uint32", "f": "Float32", "q": "Int64"}
+_PACKED_BITS = {"int4": 4, "int2": 2}
 
 
 @dataclass(eq=False)
@@ -28,6 +31,8 @@ class Tensor:
     signature: tuple | None = None
     fields: dict = field(default_factory=dict)
     """Further fields of the table, by slot."""
+    is_state: bool = False
+    """Whether it is what the format calls a variable tensor."""
 
     def like(self):
         """A result of the same element type. Its stored shape is wrong, since a runtime must infer it."""
@@ -35,12 +40,26 @@ class Tensor:
 
 
 def variable(values, dtype, scale=None, zero_point=0, **more):
-    data = np.array(values, dtype, order="C")
+    data = np.array(values, "int8" if dtype in _PACKED_BITS else dtype, order="C")
     return Tensor(dtype, data.shape, scale, zero_point, data=data, **more)
 
 
 def constant(values, dtype="int32", scale=None, zero_point=0, **more):
     return variable(values, dtype, scale, zero_point, constant=True, **more)
+
+
+def sparse(values, dtype, scale=None, block=1, **more):
+    """A constant that stores only those runs of `block` values along its last axis that are not all zero."""
+    x = constant(values, dtype, scale, **more)
+    runs = x.data.reshape(-1, x.shape[-1] // block, block)
+    kept = runs.any(axis=2)
+    segments, indices = np.cumsum([0, *kept.sum(axis=1)], dtype=np.int32), np.nonzero(kept)[1].astype(np.int32)
+    levels = [{1: ("i", size)} for size in x.shape[:-1]]
+    levels.append({0: ("b", 1), 2: ("B", 1), 3: {0: segments}, 4: ("B", 1), 5: {0: indices}})
+    layout = {1: np.array([len(x.shape) - 1], np.int32), 2: [*levels, {1: ("i", block)}]} if block > 1 else {2: levels}
+    x.fields[6] = layout | {0: np.arange(len(layout[2]), dtype=np.int32)}
+    x.data = runs[kept]
+    return x
 
 
 @dataclass
@@ -53,36 +72,66 @@ class Operator:
     """By the name in the schema, or by slot as (format, value)."""
     version: int = 1
     options_tag: int | None = None
+    custom_options: dict | bytes = b""
+    intermediates: list = field(default_factory=list)
 
 
 class Model:
-    """Its inputs are the variables that no operator writes, and its outputs are the results that none reads."""
+    """By default its inputs are the variables that no operator writes, and its outputs the results that none reads.
 
-    def __init__(self, *operators):
-        self.operators = operators
+    `subgraphs` are further models, numbered from 1. `signatures` maps a key to a subgraph's number, the names of its
+    inputs and those of its outputs. `metadata` maps names to bytes.
+    """
+
+    def __init__(self, *operators, inputs=None, outputs=None, subgraphs=(), signatures=None, metadata=None):
+        self.operators, self.subgraphs = operators, subgraphs
+        self.signatures, self.metadata = signatures or {}, metadata or {}
         read = list(dict.fromkeys(x for op in operators for x in op.inputs if x is not None))
         written = [y for op in operators for y in op.outputs]
-        self.tensors = list(dict.fromkeys(read + written))
-        self.inputs = [x for x in read if not x.constant and x not in written]
-        self.outputs = [y for y in written if y not in read]
+        inside = [x for op in operators for x in op.intermediates]
+        self.tensors = list(dict.fromkeys([*read, *written, *inside, *(inputs or ()), *(outputs or ())]))
+        self.inputs = [x for x in read if not (x.constant or x.is_state or x in written)] if inputs is None else inputs
+        self.outputs = [y for y in written if y not in read] if outputs is None else outputs
 
     @property
     def feeds(self):
         return [x.data for x in self.inputs]
 
     def __bytes__(self):
-        constants = [x for x in self.tensors if x.constant]
-        graph = {
-            0: [_tensor(x, i, constants.index(x) + 1 if x.constant else 0) for i, x in enumerate(self.tensors)],
-            1: self._indices(self.inputs),
-            2: self._indices(self.outputs),
-            3: [
-                {0: ("I", i), 1: self._indices(op.inputs), 2: self._indices(op.outputs), **_options(op)}
-                for i, op in enumerate(self.operators)
-            ],
-        }
-        buffers = [{}, *({0: np.frombuffer(x.data.tobytes(), np.uint8)} for x in constants)]
-        return serialize({0: ("I", 3), 1: list(map(_code, self.operators)), 2: [graph], 4: buffers})
+        models, codes, buffers = [self, *self.subgraphs], [], [{}]
+
+        def buffer(data):
+            buffers.append({0: data})
+            return len(buffers) - 1
+
+        def operator(model, op):
+            codes.append(_code(op))
+            inside = {8: model._indices(op.intermediates)} if op.intermediates else {}
+            table = {0: ("I", len(codes) - 1), 1: model._indices(op.inputs), 2: model._indices(op.outputs)}
+            return table | inside | _options(op)
+
+        def graph(model):
+            return {
+                0: [_tensor(x, i, buffer(_stored(x)) if x.constant else 0) for i, x in enumerate(model.tensors)],
+                1: model._indices(model.inputs),
+                2: model._indices(model.outputs),
+                3: [operator(model, op) for op in model.operators],
+            }
+
+        def signature(key, number, inputs, outputs):
+            model = models[number]
+            inputs, outputs = (
+                [{0: name, 1: ("I", model.tensors.index(x))} for name, x in zip(names, tensors, strict=True)]
+                for names, tensors in ((inputs, model.inputs), (outputs, model.outputs))
+            )
+            return {0: inputs, 1: outputs, 2: key, 4: ("I", number)}
+
+        root = {0: ("I", 3), 1: codes, 2: list(map(graph, models)), 4: buffers}
+        if self.metadata:
+            root[6] = [{0: name, 1: ("I", buffer(np.frombuffer(x, np.uint8)))} for name, x in self.metadata.items()]
+        if self.signatures:
+            root[7] = [signature(key, *entry) for key, entry in self.signatures.items()]
+        return serialize(root)
 
     def _indices(self, tensors):
         return np.array([-1 if x is None else self.tensors.index(x) for x in tensors], np.int32)
@@ -92,6 +141,13 @@ class Model:
             return ", ".join(f"{x.dtype}{list(x.shape)} {x.scale} {x.zero_point}" if x else "-" for x in tensors)
 
         return "; ".join(f"{op.name}({show(op.inputs)}) -> {show(op.outputs)} {op.options}" for op in self.operators)
+
+
+def _stored(x):
+    data = np.frombuffer(x.data.tobytes(), np.uint8)
+    if bits := _PACKED_BITS.get(x.dtype):
+        return np.packbits(np.unpackbits(data[:, None], axis=1, count=bits, bitorder="little"), bitorder="little")
+    return data
 
 
 def _tensor(x, index, buffer):
@@ -106,6 +162,8 @@ def _tensor(x, index, buffer):
         table[4] = {2: scales, 3: np.full(scales.shape, x.zero_point, np.int64), 6: ("i", x.axis)}
     if x.signature:
         table[7] = np.array(x.signature, np.int32)
+    if x.is_state:
+        table[5] = ("?", True)
     return table | x.fields
 
 
@@ -116,6 +174,8 @@ def _code(op):
 
 
 def _options(op):
+    if custom := op.custom_options:
+        return {5: np.frombuffer(flexbuffers.Dumps(custom) if isinstance(custom, dict) else custom, np.uint8)}
     if not op.options:
         return {}
     tag, fields = RULES[op.name].options
@@ -126,11 +186,12 @@ def _options(op):
             table[key] = value
         else:
             slot, code = slots[key]
-            table[slot] = np.array(value, np.int32) if code == "[i]" else (code, value)
-    return {3: ("B", op.options_tag or tag), 4: table}
+            table[slot] = value if code == "str" else np.array(value, code[1]) if code[0] == "[" else (code, value)
+    tag = op.options_tag or tag
+    return {3: ("B", tag), 4: table} if tag < SECOND_UNION else {11: ("B", tag - SECOND_UNION), 12: table}
 
 
-def serialize(root):
+def serialize(root, identifier=b"TFL3"):
     """A table is a dictionary by slot of tables, lists of tables, strings, arrays and (format, number) pairs."""
     builder = flatbuffers.Builder()
     built = {}
@@ -161,5 +222,5 @@ def serialize(root):
                 getattr(builder, f"Prepend{_SCALARS[value[0]]}Slot")(slot, value[1], None)
         return builder.EndObject()
 
-    builder.Finish(build(root), b"TFL3")
+    builder.Finish(build(root), identifier)
     return bytes(builder.Output())

@@ -1,15 +1,17 @@
 """What a translation rule sees of one operator, and the table of those rules."""
 
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from flatbuffers import flexbuffers
 
 from zeropoint import ops
 from zeropoint.arithmetic import Activation, Arithmetic, Element
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
+from zeropoint.frontends.tflite.flatbuffer import Table
 from zeropoint.frontends.tflite.model import OperatorRecord, TensorRecord
 from zeropoint.ir import Builder, Value
 
@@ -80,6 +82,20 @@ class Context:
         """An option that the file stores once for the height and once for the width."""
         return self.options[f"{option}_h"], self.options[f"{option}_w"]
 
+    def custom_options(self) -> dict[str, bool | int | float]:
+        """The options of a custom op, which must be a FlexBuffers map of numbers."""
+        if not self.record.custom_options:
+            return {}
+        try:
+            entries = flexbuffers.GetRoot(self.record.custom_options).AsMap
+            if len(entries) <= len(self.record.custom_options):
+                items = {entries.Keys[index].AsKey: entries.Values[index] for index in range(len(entries))}
+                if all(item.IsNumeric or item.IsBool for item in items.values()):
+                    return {name: item.Value for name, item in items.items()}
+        except (ArithmeticError, LookupError, TypeError, ValueError, struct.error):
+            pass
+        raise InvalidModel("its options are not a FlexBuffers map of numbers")
+
 
 Translation = Callable[[Context], Value | Sequence[Value]]
 
@@ -96,15 +112,20 @@ class Rule:
         """The operator's options by name. A field that the rule does not know is refused, never ignored."""
         table, fields = record.options, self.options.fields
         if table is None or record.options_tag == 0:
-            return {field.name: None if field.code == "[i]" else field.default for field in fields}
+            return {field.name: field.default if len(field.code) == 1 else None for field in fields}
         if record.options_tag != self.options.tag and fields:
             raise InvalidModel(f"it has the options of another operator (table type {record.options_tag})")
         if unknown := [slot for slot in table.slots() if slot >= len(fields)]:
             raise UnsupportedModel(f"its options have a field (number {unknown[0]}) that zeropoint does not know")
-        return {
-            name: table.vector(slot, np.int32).tolist() if code == "[i]" else table.scalar(slot, code, default)
-            for slot, (name, code, default) in enumerate(fields)
-        }
+        return {field.name: _read_field(table, slot, field) for slot, field in enumerate(fields)}
+
+
+def _read_field(table: Table, slot: int, field: schema.Field) -> Any:
+    if field.code == "str":
+        return table.string(slot)
+    if field.code.startswith("["):
+        return table.vector(slot, field.code[1]).tolist()
+    return table.scalar(slot, field.code, field.default)
 
 
 RULES: dict[str, Rule] = {}
@@ -113,7 +134,7 @@ RULES: dict[str, Rule] = {}
 def rule(
     name: str, version: int, inputs: int | tuple[int, int | None], options: schema.Options = schema.NO_OPTIONS
 ) -> Callable[[Translation], Translation]:
-    """Register the translation of an operator, for op versions up to `version`."""
+    """Register the translation of an operator, for op versions up to `version`. See `model.custom` for custom ops."""
 
     def register(translate: Translation) -> Translation:
         RULES[name] = Rule(translate, version, (inputs, inputs) if isinstance(inputs, int) else inputs, options)

@@ -8,12 +8,17 @@ from zeropoint.arithmetic import Element, Quantization
 from zeropoint.errors import InvalidModel, UnsupportedModel, located
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.flatbuffer import Table, span
+from zeropoint.frontends.tflite.packing import densified, unpacked
 from zeropoint.ir import Origin, Shape, TensorType
 
 _SCHEMA_VERSION = 3
-_NUMPY_TYPES = {"bool", "float16", "float32", "float64"} | {
+_NUMPY_TYPES = {"bool", "float16", "float32", "float64", "complex64"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
+_PACKED_BITS = {"int4": 4, "int2": 2}
+
+SECOND_UNION = 256
+"""Added to the tag of an options table in the schema's second union, BuiltinOptions2."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +26,7 @@ class TensorRecord:
     index: int
     name: str
     dtype: str
+    """int8 for the packed types, which are unpacked on reading."""
     shape: Shape
     signature: Shape
     """The shape with -1 where the caller may choose the size."""
@@ -31,6 +37,11 @@ class TensorRecord:
     """The bytes of a constant."""
     unsupported: str | None
     """A property of the tensor that zeropoint cannot handle."""
+    packed_bits: int | None = None
+    """The width of each value, if several share a byte in the file."""
+    sparsity: Table | None = None
+    is_variable: bool = False
+    """Whether a recurrent operator keeps its state here between runs."""
 
     def __str__(self) -> str:
         return f"tensor {self.index} ({self.name!r})"
@@ -40,7 +51,7 @@ class TensorRecord:
             if self.unsupported:
                 raise UnsupportedModel(f"{self.unsupported} are not supported")
             # Converters leave ranges on float tensors, and a scale of 0 on tensors that are not quantized.
-            if self.dtype.startswith(("float", "bool")) or not self.scales.any():
+            if self.dtype.startswith(("float", "bool", "complex")) or not self.scales.any():
                 return Element(self.dtype)
             # Old converters wrote a depthwise bias with the axis of its weights.
             axis = 0 if len(self.shape) == 1 else self.quantized_axis
@@ -58,10 +69,16 @@ class TensorRecord:
             if self.unsupported:
                 raise UnsupportedModel(f"{self.unsupported} are not supported")
             plain = TensorType(Element(self.dtype), self.shape)
-            if self.data.size != plain.nbytes:
-                raise InvalidModel(f"{plain} takes {plain.nbytes:,} bytes, but its buffer has {self.data.size:,}")
-        values = self.data != 0 if self.dtype == "bool" else self.data.view(plain.dtype.newbyteorder("<"))
-        return values.astype(plain.dtype, copy=False).reshape(self.shape)
+            bits = self.packed_bits or 8 * plain.dtype.itemsize
+            count = 8 * self.data.size // bits if self.sparsity else plain.size
+            if self.data.size != (needed := (count * bits + 7) // 8):
+                raise InvalidModel(f"{plain} takes {needed:,} bytes, but its buffer has {self.data.size:,}")
+            if self.packed_bits:
+                values = unpacked(self.data, bits)[:count]
+            else:
+                values = self.data != 0 if self.dtype == "bool" else self.data.view(plain.dtype.newbyteorder("<"))
+            values = np.require(values, plain.dtype, "A")
+            return densified(values, self.shape, self.sparsity) if self.sparsity else values.reshape(self.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +91,9 @@ class OperatorRecord:
     outputs: tuple[TensorRecord, ...]
     options_tag: int
     options: Table | None
+    custom_options: bytes = b""
+    intermediates: tuple[TensorRecord, ...] = ()
+    """Tensors that only state the quantization of values inside the operator."""
 
     @property
     def is_custom(self) -> bool:
@@ -85,6 +105,13 @@ class Subgraph:
     inputs: tuple[TensorRecord, ...]
     outputs: tuple[TensorRecord, ...]
     operators: tuple[OperatorRecord, ...]
+    tensors: tuple[TensorRecord, ...] = ()
+    name: str = ""
+
+
+def custom(name: str) -> str:
+    """What a custom op is called in errors, and in the table of rules."""
+    return f"custom op {name!r}"
 
 
 def is_tflite(data: bytes) -> bool:
@@ -97,18 +124,18 @@ def parse(data: bytes) -> tuple[Subgraph, ...]:
     if (version := root.scalar(0, "I")) != _SCHEMA_VERSION:
         raise UnsupportedModel(f"the file has schema version {version}, and only {_SCHEMA_VERSION} is supported")
     codes = list(root.tables(1))
-    buffers = [_buffer(data, table) for table in root.tables(4)]
-    subgraphs = tuple(_subgraph(table, codes, buffers) for table in root.tables(2))
+    buffers = [_bytes(data, table, 0, 1) for table in root.tables(4)]
+    subgraphs = tuple(_subgraph(data, table, codes, buffers) for table in root.tables(2))
     if not subgraphs:
         raise InvalidModel("the model has no graph")
     return subgraphs
 
 
-def _buffer(data: bytes, table: Table) -> np.ndarray:
-    offset, size = table.scalar(1, "Q"), table.scalar(2, "Q")
+def _bytes(data: bytes, table: Table, slot: int, offset_slot: int) -> np.ndarray:
+    offset, size = table.scalar(offset_slot, "Q"), table.scalar(offset_slot + 1, "Q")
     if offset > 1:  # Large models keep their weights behind the FlatBuffer; 1 is a placeholder.
         return np.frombuffer(span(data, offset, size, "a buffer"), np.uint8)
-    return table.vector(0, np.uint8)
+    return table.vector(slot, np.uint8)
 
 
 def _check_index(index: int, count: int, what: str) -> int:
@@ -125,28 +152,34 @@ def _tensor(index: int, table: Table, buffers: list[np.ndarray]) -> TensorRecord
     with located(f"tensor {index}"):
         buffer = table.scalar(2, "I")
         data = buffers[_check_index(buffer, len(buffers), "buffer")] if buffer else None
+    if data is not None and not data.size:
+        data = None
+    packed_bits = None if data is None else _PACKED_BITS.get(dtype)
     obstacles = {
-        f"{dtype} tensors": dtype not in _NUMPY_TYPES,
+        f"{dtype} tensors": dtype not in _NUMPY_TYPES and not packed_bits,
         "variable tensors": table.scalar(5, "?"),
-        "sparse tensors": table.has(6),
+        "sparse tensors that are not constant": table.has(6) and data is None,
         "tensors in external files": table.scalar(10, "I"),
         "custom or blockwise scales": quantization and quantization.scalar(4, "B"),
     }
     return TensorRecord(
         index,
         table.string(3),
-        dtype,
+        "int8" if packed_bits else dtype,
         shape,
         signature if len(signature) == len(shape) else shape,
         quantization.vector(2, np.float32) if quantization else np.zeros(0, np.float32),
         quantization.vector(3, np.int64) if quantization else np.zeros(0, np.int64),
         quantization.scalar(6, "i") if quantization else 0,
-        data if data is not None and data.size else None,
+        data,
         next((name for name, present in obstacles.items() if present), None),
+        packed_bits,
+        table.table(6),
+        table.scalar(5, "?"),
     )
 
 
-def _subgraph(table: Table, codes: list[Table], buffers: list[np.ndarray]) -> Subgraph:
+def _subgraph(data: bytes, table: Table, codes: list[Table], buffers: list[np.ndarray]) -> Subgraph:
     tensors = [_tensor(index, tensor, buffers) for index, tensor in enumerate(table.tables(0))]
 
     def tensor(index: int) -> TensorRecord:
@@ -157,17 +190,21 @@ def _subgraph(table: Table, codes: list[Table], buffers: list[np.ndarray]) -> Su
             code = codes[_check_index(record.scalar(0, "I"), len(codes), "operator code")]
             # Codes above 126 moved to a wider field, and files may fill in either one.
             name = schema.name_of(max(code.scalar(0, "b"), code.scalar(3, "i")), schema.OPERATORS, "builtin")
-            custom = code.string(1) if name == "CUSTOM" else None
+            custom_name = code.string(1) if name == "CUSTOM" else None
+            second_tag = record.scalar(11, "B")
             return OperatorRecord(
-                Origin(index, name if custom is None else f"custom op {custom!r}"),
-                custom,
+                Origin(index, name if custom_name is None else custom(custom_name)),
+                custom_name,
                 code.scalar(2, "i", 1),
                 tuple(None if i == -1 else tensor(i) for i in record.vector(1, np.int32).tolist()),
                 tuple(map(tensor, record.vector(2, np.int32).tolist())),
-                record.scalar(3, "B"),
-                record.table(4),
+                SECOND_UNION + second_tag if second_tag else record.scalar(3, "B"),
+                record.table(12 if second_tag else 4),
+                _bytes(data, record, 5, 9).tobytes(),
+                tuple(map(tensor, record.vector(8, np.int32).tolist())),
             )
 
     with located("the graph's inputs and outputs"):
         inputs, outputs = (tuple(map(tensor, table.vector(slot, np.int32).tolist())) for slot in (1, 2))
-    return Subgraph(inputs, outputs, tuple(operator(*item) for item in enumerate(table.tables(3))))
+    operators = tuple(operator(*item) for item in enumerate(table.tables(3)))
+    return Subgraph(inputs, outputs, operators, tuple(tensors), table.string(4))

@@ -1,0 +1,62 @@
+"""The compact forms in which a .tflite file may store a constant."""
+
+import math
+
+import numpy as np
+
+from zeropoint.errors import InvalidModel
+from zeropoint.frontends.tflite.flatbuffer import Table
+from zeropoint.ir import Shape
+
+_INDEX_TYPES = {1: np.int32, 2: np.uint16, 3: np.uint8}
+
+
+def unpacked(data: np.ndarray, bits: int) -> np.ndarray:
+    """The int8 values of signed fields that are packed into bytes, lowest bits first."""
+    to_top = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    return (data[:, None] << to_top).view(np.int8).ravel() >> (8 - bits)
+
+
+def densified(values: np.ndarray, shape: Shape, sparsity: Table) -> np.ndarray:
+    """The tensor of which a sparse one stores only `values`.
+
+    Some axes are cut into blocks, which adds axes at the end. The stored values are the leaves of a tree with a
+    level for each axis, in a stated order. A level has either all the indices of its axis, or a list for each parent.
+    """
+    order, blocked = (sparsity.vector(slot, np.int32).tolist() for slot in (0, 1))
+    levels = list(sparsity.tables(2))
+    rank = len(shape)
+    if not sorted(order) == list(range(len(levels))) == list(range(rank + len(blocked))) or len(
+        set(blocked) & set(range(rank))
+    ) != len(blocked):
+        raise InvalidModel(f"its sparse layout does not fit shape {list(shape)}")
+    sizes = [*shape, *(levels[order.index(rank + block)].scalar(1, "i") for block in range(len(blocked)))]
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(rank)]
+    for axis, size in zip(blocked, sizes[rank:], strict=True):
+        if size < 1 or shape[axis] % size:
+            raise InvalidModel(f"blocks of {size} do not divide axis {axis} of shape {list(shape)}")
+        strides.append(strides[axis])
+        sizes[axis], strides[axis] = shape[axis] // size, strides[axis] * size
+
+    places = np.zeros(1, np.int64)
+    for axis, level in zip(order, levels, strict=True):
+        if level.scalar(0, "b") == 0:
+            places = np.add.outer(places, np.arange(sizes[axis]) * strides[axis]).ravel()
+            continue
+        counts, indices = np.diff(_indices(level, 2)), _indices(level, 4)
+        fit = len(counts) == len(places) and (counts >= 0).all() and counts.sum() == len(indices)
+        if not fit or ((indices < 0) | (indices >= sizes[axis])).any():
+            raise InvalidModel(f"the sparse indices of axis {axis} do not fit shape {list(shape)}")
+        places = places.repeat(counts) + indices * strides[axis]
+    if len(places) != len(values):
+        raise InvalidModel(f"it has {len(places):,} sparse indices, but {len(values):,} values")
+    dense = np.zeros(math.prod(shape), values.dtype)
+    dense[places] = values
+    return dense.reshape(shape)
+
+
+def _indices(level: Table, slot: int) -> np.ndarray:
+    dtype, table = _INDEX_TYPES.get(level.scalar(slot, "B")), level.table(slot + 1)
+    if dtype is None or table is None:
+        raise InvalidModel("a sparse axis has no indices")
+    return table.vector(0, dtype).astype(np.int64)
