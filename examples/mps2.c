@@ -1,0 +1,20 @@
+/* What a program needs to start on Arm's MPS2 board with a Cortex-M4, which QEMU emulates as mps2-an386.
+ * Link it with --specs=rdimon.specs -Wl,--section-start=.vectors=0. A real board's SDK has its own start-up code. */
+#include <stdint.h>
+#include <stdlib.h>
+
+extern void _start(void);
+
+static void reset(void) {
+    *(volatile uint32_t *)0xE000ED88 |= 0xFu << 20; /* CPACR: the FPU is off after a reset. */
+    __asm__ volatile("dsb\n isb");
+    _start();
+}
+
+static void fault(void) { _Exit(70); }
+
+/* The top of the stack, then the handlers of reset, NMI and HardFault. */
+__attribute__((section(".vectors"), used)) static const struct {
+    uintptr_t stack;
+    void (*handlers[3])(void);
+} vectors = {0x20400000, {reset, fault, fault}};
