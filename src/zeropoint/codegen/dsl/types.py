@@ -15,9 +15,9 @@ class Type(NamedTuple):
 
     @staticmethod
     def of(dtype: DTypeLike) -> "Type":
-        """The type of an array's values in memory, where a boolean is a byte and a float16 is its bits."""
+        """The type of an array's values in memory, where a boolean is a byte and float16 or complex is its bits."""
         dtype = np.dtype(dtype)
-        return Type("u" if dtype.kind == "b" or dtype == np.float16 else dtype.kind, 8 * dtype.itemsize)
+        return Type("u" if dtype.kind in "bc" or dtype == np.float16 else dtype.kind, 8 * dtype.itemsize)
 
     def times(self, lanes: int) -> "Type":
         """The same element with this many lanes."""
