@@ -80,7 +80,7 @@ def test_activation_bounds(activation, element, bounds):
         (lambda: Quantization([1, 2], [0, 0, 0], axis=0), "2 scales come with 3 zero points"),
         (lambda: Element(np.uint8, Quantization(1.0, -1)), "outside uint8's range"),
         (lambda: Element(np.float32, Quantization(1.0)), "cannot be quantized"),
-        (lambda: Element(np.complex64), "cannot hold complex64"),
+        (lambda: Element(np.complex128), "cannot hold complex128"),
     ],
 )
 def test_unusable_parameters_are_refused(make, cause):

@@ -93,4 +93,6 @@ def rescale(k: Kernel, x: Val, rule: Rescale, fetch: Fetch | None = None) -> Val
             return round_away((x.to(F64) * parameter("real", rule.real, "float64")).clamp(INT32_MIN, INT32_MAX))
         case Rounding.FLOAT32:
             rounded = (x.to(F32) * parameter("real", rule.real, "float32")).apply("rint")
+            if (rule.real < 1).all():
+                return rounded.to(I32)
             return (rounded >= 2.0**31).select(INT32_MAX, rounded.max(INT32_MIN).to(I32))
