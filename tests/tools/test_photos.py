@@ -24,6 +24,8 @@ def read(tmp_path):
         (COLOUR.convert("P"), "png", [204, 102, 51]),
         (COLOUR.convert("RGBA"), "png", [204, 102, 51]),
         (COLOUR.convert("CMYK"), "tiff", [204, 102, 51]),
+        (Image.new("CMYK", (5, 4), (255, 0, 0, 0)), "jpg", [0, 255, 255]),
+        (Image.new("I;16B", (5, 4), 0x6464), "tiff", [100] * 3),
         (Image.new("L", (5, 4), 9), "bmp", [9] * 3),
         (Image.new("1", (5, 4), 1), "png", [255] * 3),
         (Image.new("LA", (5, 4), (0, 51)), "png", [204] * 3),
@@ -34,6 +36,17 @@ def read(tmp_path):
 )
 def test_every_kind_of_pixel(read, image, suffix, pixel):
     assert read(image, suffix=suffix)[0].tolist() == [[[pixel] * 2] * 2]
+
+
+@pytest.mark.parametrize(("mode", "value"), [("P", 0), ("L", 9), ("I;16", 999)])
+def test_a_transparent_colour_becomes_white(read, mode, value):
+    assert read(Image.new(mode, (5, 4), value), transparency=value)[0].min() == 255
+
+
+def test_each_channel_of_a_planar_float_input_has_its_own_mean_and_std(read):
+    x, _ = read(COLOUR, (None, 3, None, None), Element("float32"), ([4, 2, 1], [100, 25, 10]))
+    assert (x.dtype, x.shape) == ("float32", (1, 3, 4, 5))
+    assert x.reshape(3, -1).tolist() == [[2] * 20, [4] * 20, [5] * 20]
 
 
 def test_exif_rotation_is_applied(read):

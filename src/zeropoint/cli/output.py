@@ -1,10 +1,10 @@
 """Printing. Names and labels come from users' files, so nothing here interprets markup or passes on an escape."""
 
-import dataclasses
 import json
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+from zeropoint.tools.plain import plain
 
 FORMAT_VERSION = 1
 """Of every JSON report. It rises when a field goes away or changes its meaning, not when one is added."""
@@ -37,17 +37,4 @@ def print_table(rows: Iterable[Sequence[object]], align: str, indent: int = 0) -
 
 def print_json(report: Any) -> None:
     """Print a mapping or a dataclass as one JSON object with a `format_version`."""
-    print(json.dumps({"format_version": FORMAT_VERSION, **_plain(report)}, indent=2, allow_nan=False))
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN or infinity, so those become null."""
-    if dataclasses.is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if hasattr(value, "tolist"):
-        return _plain(value.tolist())
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    print(json.dumps({"format_version": FORMAT_VERSION, **plain(report)}, indent=2, allow_nan=False))

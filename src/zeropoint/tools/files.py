@@ -1,17 +1,46 @@
 """Reading and writing users' files, with a refusal in place of whatever goes wrong."""
 
+import codecs
+import io
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from dataclasses import dataclass
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from zeropoint.errors import Error, InvalidInput, located
 
+_STAND_INS = {
+    (b"version https://git-lfs",): ("a Git LFS pointer", "fetch the real file with `git lfs pull`"),
+    (b"<!doctype html", b"<html"): ("a web page", "download the raw file, not the page that shows it"),
+}
+
+
+@dataclass(frozen=True)
+class Content:
+    """A file that has been read already, perhaps on another machine. It has as much of a `Path` as `reading` needs."""
+
+    path: PurePath
+    data: bytes
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix
+
+    def open(self, mode: str) -> BinaryIO:
+        return io.BytesIO(self.data)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+File = Path | Content
+
 
 @contextmanager
-def reading(path: Path, what: str) -> Iterator[BinaryIO]:
+def reading(path: File, what: str) -> Iterator[BinaryIO]:
     """Open a file. Decoders raise nearly any exception on damaged data, so each one becomes a refusal."""
     with located(path):
         try:
@@ -22,6 +51,31 @@ def reading(path: Path, what: str) -> Iterator[BinaryIO]:
         except Exception as error:
             reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
             raise InvalidInput(f"cannot read {what}: {reason}") from error
+
+
+@contextmanager
+def reading_data(path: File, what: str) -> Iterator[BinaryIO]:
+    """Like `reading`, but names what a failed download leaves in the place of a file. A pipe will do too."""
+    with reading(path, what) as opened:
+        file = opened if opened.seekable() else io.BytesIO(opened.read())
+        start = file.read(256)
+        file.seek(0)
+        if not start:
+            raise InvalidInput(f"cannot read {what}: the file is empty")
+        for prefixes, (kind, hint) in _STAND_INS.items():
+            if start.removeprefix(codecs.BOM_UTF8).lstrip().lower().startswith(prefixes):
+                raise InvalidInput(f"cannot read {what}: this is only {kind}", hint)
+        yield file
+
+
+def read_text(path: Path, what: str) -> str:
+    """UTF-8, or UTF-16 with the byte order mark that Windows gives it."""
+    with reading_data(path, f"{what} as UTF-8 text") as file:
+        data = file.read()
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        if "\0" in text:
+            raise InvalidInput("this is not UTF-8 text: it has zero bytes", f"save {what} as UTF-8")
+        return text
 
 
 @contextmanager

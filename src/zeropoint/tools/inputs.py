@@ -4,13 +4,12 @@ import math
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from zeropoint.errors import InvalidInput, located
 from zeropoint.runtime.session import Session
-from zeropoint.tools.files import reading
+from zeropoint.tools.files import File, reading, reading_data
 from zeropoint.tools.photos import Normalization, Signature, read_photo
 
 _ASSUMED = Normalization()
@@ -21,7 +20,7 @@ _ARRAY_SUFFIXES = (".npy", ".npz", ".bin", ".raw")
 class Case:
     """The inputs of one run. Their dtypes and shapes are the files' own, which `Session.run` checks."""
 
-    files: tuple[Path, ...]
+    files: tuple[File, ...]
     arrays: list[np.ndarray]
     notes: list[str]
     """Everything that was assumed or changed on the way."""
@@ -30,7 +29,7 @@ class Case:
         return ", ".join(map(str, self.files))
 
 
-def read_cases(session: Session, files: Sequence[Path], normalization: Normalization = _ASSUMED) -> Iterator[Case]:
+def read_cases(session: Session, files: Sequence[File], normalization: Normalization = _ASSUMED) -> Iterator[Case]:
     """A case for each file that holds all the inputs, or one case from a file for each input."""
     if normalization != _ASSUMED and all(path.suffix.lower() in _ARRAY_SUFFIXES for path in files):
         raise InvalidInput("a mean and a std apply to photos, but no input is a photo")
@@ -39,7 +38,7 @@ def read_cases(session: Session, files: Sequence[Path], normalization: Normaliza
         yield read_one_case(session, group, normalization)
 
 
-def read_one_case(session: Session, files: Sequence[Path], normalization: Normalization = _ASSUMED) -> Case:
+def read_one_case(session: Session, files: Sequence[File], normalization: Normalization = _ASSUMED) -> Case:
     """Read one .npz file with all the inputs, or a file for each input in the model's order."""
     count = len(session.inputs)
     if len(files) == 1 and files[0].suffix.lower() == ".npz":
@@ -71,10 +70,10 @@ def _signature(session: Session, index: int) -> Signature:
     return resizer.signatures[index] if resizer else session.inputs[index].shape
 
 
-def _read_file(path: Path, session: Session, index: int, normalization: Normalization) -> tuple[np.ndarray, list[str]]:
+def _read_file(path: File, session: Session, index: int, normalization: Normalization) -> tuple[np.ndarray, list[str]]:
     match path.suffix.lower():
         case ".npy":
-            with reading(path, "the array") as file:
+            with reading_data(path, "the array") as file:
                 return np.lib.format.read_array(file, allow_pickle=False), []
         case ".npz":
             (array,), notes = _read_archive(path, session, [index])
@@ -84,7 +83,7 @@ def _read_file(path: Path, session: Session, index: int, normalization: Normaliz
     return read_photo(path, session.graph.inputs[index].element, _signature(session, index), normalization)
 
 
-def _read_raw(path: Path, session: Session, index: int) -> tuple[np.ndarray, list[str]]:
+def _read_raw(path: File, session: Session, index: int) -> tuple[np.ndarray, list[str]]:
     info = session.inputs[index]
     wanted, kind = math.prod(info.shape) * info.dtype.itemsize, f"{info.dtype}{list(info.shape)}"
     with reading(path, "the raw values") as file:
@@ -99,8 +98,8 @@ def _read_raw(path: Path, session: Session, index: int) -> tuple[np.ndarray, lis
     return values.reshape(info.shape), [f"read the bytes as {'little-endian ' * (info.dtype.itemsize > 1)}{kind}"]
 
 
-def _read_archive(path: Path, session: Session, indices: Sequence[int]) -> tuple[list[np.ndarray], list[str]]:
-    with reading(path, "the archive") as file, zipfile.ZipFile(file) as archive:
+def _read_archive(path: File, session: Session, indices: Sequence[int]) -> tuple[list[np.ndarray], list[str]]:
+    with reading_data(path, "the archive") as file, zipfile.ZipFile(file) as archive:
         members = {name.removesuffix(".npy"): name for name in archive.namelist()}
         keys = [_key(list(members), session.inputs[index].name, index, len(indices) == 1) for index in indices]
         arrays = [np.lib.format.read_array(archive.open(members[key]), allow_pickle=False) for key in keys]

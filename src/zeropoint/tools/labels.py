@@ -1,30 +1,63 @@
-"""Files that name a model's classes, one to a line."""
+"""Files that name a model's classes."""
 
+import ast
+import json
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from zeropoint.errors import InvalidInput
-from zeropoint.tools.files import reading
+from zeropoint.errors import InvalidInput, located
+from zeropoint.tools.files import read_text
 
-_NUMBERED = re.compile(r"([0-9]{1,9})(?:\s*[:,;]\s*|\.?\s+)(\S.*)")
+_NUMBERED = re.compile(r'"?([0-9]{1,9})"?(?:\s*[:,;]\s*|\.?\s+)(\S.*)')
+_QUOTED = re.compile(r'^"([^"]*)"$')
+_LITERAL = re.compile(r"""\[\s*["'[]|\{\s*["'0-9]""")
 _BACKGROUND = re.compile(r"[\W_]*(background|dummy|unlabell?ed|\?\?\?)[\W_]*", re.IGNORECASE)
 
 
 def read_labels(path: Path) -> list[str]:
-    """The labels in the order of their classes. If the lines are numbered from 0 or 1, the numbers give that order."""
-    with reading(path, "the labels as UTF-8 text") as file:
-        text = file.read().decode("utf-8-sig")
-        if "\0" in text:
-            raise InvalidInput("this is not UTF-8 text: it has zero bytes", "save the labels as UTF-8")
-        lines = [line.strip() for line in text.strip().splitlines()]
-        if not lines:
+    """The labels in the order of their classes: lines, which may be numbered, or a list or a dictionary."""
+    text = read_text(path, "the labels").strip()
+    with located(path):
+        if not text:
             raise InvalidInput("there are no labels in it")
-    matches = [_NUMBERED.fullmatch(line) for line in lines if line]
-    numbered = sorted((int(match[1]), match[2]) for match in matches if match)
-    if any([number for number, _ in numbered] == list(range(first, first + len(matches))) for first in (0, 1)):
-        return [label for _, label in numbered]
-    return lines
+        lines = _literal_lines(text) or [line.strip() for line in text.splitlines()]
+    filled = [line for line in lines if line]
+    return _by_number(filled) or (len(filled) > 2 and _is_header(filled[0]) and _by_number(filled[1:])) or lines
+
+
+def _literal_lines(text: str) -> list[str] | None:
+    """The lines for JSON or Python: a list, a dictionary by class number, or a configuration with `id2label`."""
+    if not _LITERAL.match(text):
+        return None
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError):
+            found = parse(text)
+            if isinstance(found, list):
+                return list(map(_label, found))
+            if isinstance(found, dict):
+                return [f"{int(key)}: {_label(names)}" for key, names in found.get("id2label", found).items()]
+    raise InvalidInput("it starts like JSON, but is no list of labels, nor a dictionary from class numbers to labels")
+
+
+def _label(names: str | list[str]) -> str:
+    return names if isinstance(names, str) else ", ".join(names)
+
+
+def _is_header(line: str) -> bool:
+    return not _NUMBERED.fullmatch(line) and not _BACKGROUND.fullmatch(line)
+
+
+def _by_number(lines: Sequence[str]) -> list[str] | None:
+    """Numbers count from 0 or 1. Those from 0 may leave gaps, as COCO's do; others may be labels, such as `5 euro`."""
+    numbered = {int(match[1]): match[2] for line in lines if (match := _NUMBERED.fullmatch(line))}
+    if len(numbered) != len(lines) or not lines:
+        return None
+    classes = range(min(numbered), max(numbered) + 1)
+    if classes != range(1, len(lines) + 1) and not (classes.start == 0 and len(classes) <= 2 * len(lines)):
+        return None
+    return [_QUOTED.sub(r"\1", numbered.get(number, "")) for number in classes]
 
 
 def fit_labels(labels: Sequence[str], counts: Collection[int]) -> tuple[list[str], list[str]]:

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -12,7 +11,7 @@ from zeropoint.arithmetic import Element
 from zeropoint.arithmetic.fixed_point import round_away
 from zeropoint.errors import InvalidInput
 from zeropoint.ir import Shape
-from zeropoint.tools.files import reading
+from zeropoint.tools.files import File, reading_data
 
 Signature = Sequence[int | None]
 """A shape, with None where any size will do."""
@@ -30,11 +29,12 @@ class Normalization:
 
 
 def read_photo(
-    path: Path, element: Element, signature: Signature, normalization: Normalization
+    path: File, element: Element, signature: Signature, normalization: Normalization
 ) -> tuple[np.ndarray, list[str]]:
     """The photo as an input of this type and shape, and notes on what was assumed."""
-    with reading(path, "the photo") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow warns of odd metadata, and of large photos that it still reads.
+    # Pillow warns of odd metadata, and of large photos that it still reads. `catch_warnings` is not safe in threads.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    with reading_data(path, "the photo") as file:
         Image.init()
         try:
             # Pillow hands EPS, which is a program, to Ghostscript.
@@ -45,7 +45,8 @@ def read_photo(
             ) from None
         layout, sizes = _layout(element, signature)
         notes = [f"took the first of {frames} frames"] if (frames := getattr(photo, "n_frames", 1)) > 1 else []
-        image = _converted(ImageOps.exif_transpose(photo), _MODES[sizes.get("c") or 1], notes)
+        ImageOps.exif_transpose(photo, in_place=True)
+        image = _converted(photo, _MODES[sizes.get("c") or 1], notes)
         size = sizes["w"] or image.width, sizes["h"] or image.height
         if size != image.size:
             notes.append(f"resized from {image.width}x{image.height} to {size[0]}x{size[1]} (bilinear, no crop)")
@@ -70,11 +71,10 @@ def _layout(element: Element, signature: Signature) -> tuple[str, dict[str, int 
 
 def _converted(image: Image.Image, mode: str, notes: list[str]) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to 255, not scale them.
-        wide = np.asarray(image)
-        if image.mode == "F" or wide.min() < 0 or wide.max() > 65535:
-            raise InvalidInput("its pixels are floats or 32-bit integers, which have no set range", "save it as .npy")
-        image = Image.fromarray(np.rint(wide / 257).astype(np.uint8))
+        image = _narrowed(image)
         notes.append("scaled 16-bit pixels to 8 bits")
+    if image.mode == "CMYK":
+        notes.append("converted from CMYK, without a colour profile")
     if image.has_transparency_data and mode != "RGBA":
         image = image.convert("RGBA")
         if image.getchannel("A").getextrema()[0] != 255:
@@ -84,6 +84,16 @@ def _converted(image: Image.Image, mode: str, notes: list[str]) -> Image.Image:
         notes.append("converted to grey")
         image = image.convert("RGB")  # Not every colour space converts to grey directly.
     return image.convert(mode)
+
+
+def _narrowed(image: Image.Image) -> Image.Image:
+    if not image.mode.startswith("I;16") and (image.mode, image.format) not in (("I", "PNG"), ("I", "PPM")):
+        raise InvalidInput("its pixels are floats, signed or 32-bit, and so have no set range", "save it as .npy")
+    wide = np.asarray(image)
+    narrow = Image.fromarray(np.rint(wide / 257).astype(np.uint8))
+    if "transparency" in image.info:
+        narrow.putalpha(Image.fromarray(wide != image.info["transparency"]))
+    return narrow
 
 
 def _assumed(element: Element) -> tuple[float, float, str]:
@@ -109,15 +119,20 @@ def _normalized(pixels: np.ndarray, element: Element, given: Normalization, note
     formula = f"(pixel - {_listed(mean)}) / {_listed(std)}"
     notes.append(f"used {formula}" if given.mean or given.std else f"assumed {formula}, {reason}")
 
+    def looked_up(table: np.ndarray) -> np.ndarray:
+        """A table has a row for each of the 256 pixels, and one column, or one for each channel."""
+        return table.take(pixels if table.shape[1] == 1 else pixels * np.intp(table.shape[1]) + range(table.shape[1]))
+
     with np.errstate(over="ignore"):
-        real = (pixels - mean) / std
+        real = (np.arange(256)[:, None] - mean) / std
         if element.is_float:
-            return real.astype(element.dtype)
+            return looked_up(real.astype(element.dtype))
         stored = element.quantize(real) if element.is_quantized else element.saturate(round_away(real))
         ideal = real / element.scale + element.zero_point if element.is_quantized else real
-    if clipped := np.mean(np.abs(stored - ideal) > 1.5):  # One step over is usual: 1.0 is 128 steps of 1/128.
+    clips = np.abs(stored - ideal) > 1.5  # One step over is usual: 1.0 is 128 steps of 1/128.
+    if clips.any() and (clipped := looked_up(clips).mean()):
         notes.append(f"clipped {clipped:.1%} of the values to {element.dtype}; mean and std are for pixels up to 255")
-    return stored
+    return looked_up(stored)
 
 
 def _listed(values: np.ndarray) -> str:

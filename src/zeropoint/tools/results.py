@@ -59,6 +59,16 @@ def labels_for(session: Session, labels: Sequence[str]) -> tuple[list[str], list
     return fit_labels(labels, counts)
 
 
+def ranked_output(session: Session, labels: Sequence[str]) -> tuple[int | None, int | None]:
+    """The output that classifies an input, if only one can, and the number of its classes if it holds scores."""
+    outputs = session.graph.outputs
+    counts = {index: count for index, value in enumerate(outputs) if (count := _classes(value.shape, value))}
+    scores = [(index, count) for index, count in counts.items() if len(labels) in (0, count)]
+    numbers = [(index, None) for index, y in enumerate(outputs) if _is_plain_integer(y) and y.type.size == 1]
+    found = scores if counts else numbers
+    return found[0] if len(found) == 1 else (None, None)
+
+
 def summarize(session: Session, outputs: Sequence[np.ndarray], top: int, labels: Sequence[str] = ()) -> list[Summary]:
     """Describe the outputs of one run. The labels are those that `labels_for` returned."""
     has_scores = any(_classes(value.shape, value) for value in session.graph.outputs)
@@ -83,9 +93,13 @@ def summarize(session: Session, outputs: Sequence[np.ndarray], top: int, labels:
     return summaries
 
 
-def _ranked(indices: np.ndarray, scores: np.ndarray, top: int, labels: Sequence[str]) -> list[Ranked]:
+def best_first(scores: np.ndarray) -> np.ndarray:
     """Ties go to the lower index, as in an arg-max, and NaN comes last."""
-    order = np.argsort(-scores, kind="stable")[:top]
+    return np.argsort(-scores, kind="stable")
+
+
+def _ranked(indices: np.ndarray, scores: np.ndarray, top: int, labels: Sequence[str]) -> list[Ranked]:
+    order = best_first(scores)[:top]
     pairs = zip(map(int, indices[order]), scores[order].tolist(), strict=True)
     return [Ranked(index, labels[index] if labels else None, score) for index, score in pairs]
 

@@ -1,0 +1,148 @@
+"""`zeropoint batch`."""
+
+import functools
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from zeropoint.cli import options, photo_options
+from zeropoint.cli.output import print_json, printable, say
+from zeropoint.errors import InvalidInput, located
+
+if TYPE_CHECKING:
+    from zeropoint.tools.batch.job import Report
+    from zeropoint.tools.batch.rows import Row
+
+_LOG_SECONDS = 10
+
+
+def batch(
+    model: options.Model,
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="Files that `run` would take, at any depth.", readable=False)
+    ],
+    results: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="RESULTS", help="A .csv or .jsonl file, a row a file.", readable=False),
+    ],
+    label_file: photo_options.Labels = None,
+    truth: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Lines of a file's name and its class. By default, folders name it.", readable=False
+        ),
+    ] = None,
+    top: photo_options.Top = 5,
+    mean: photo_options.Mean = None,
+    std: photo_options.Std = None,
+    save_outputs: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Also save each file's outputs, as NAME.npz.", readable=False)
+    ] = None,
+    restart: Annotated[bool, typer.Option("--restart", help="Replace RESULTS, rather than resume it.")] = False,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The files to run at once; by default, one a core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler.")
+    ] = None,
+    backend: options.Backend = "native",
+    target: options.Target = "host",
+    threads: options.Threads = 1,
+    arithmetic: options.Arithmetic = None,
+    strict: options.Strict = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run a model on every file of a folder, and measure its accuracy.
+
+    A bad file is reported, and the job goes on. After any interruption, the same command resumes it.
+    """
+    from zeropoint.api import load
+    from zeropoint.runtime.streaming import count_workers
+    from zeropoint.tools.batch.folder import list_files
+    from zeropoint.tools.batch.job import Job
+    from zeropoint.tools.batch.scoring import Scorer
+    from zeropoint.tools.batch.workers import on_cluster, on_threads
+    from zeropoint.tools.labels import read_labels
+    from zeropoint.tools.photos import Normalization
+    from zeropoint.tools.results import labels_for
+
+    normalization = Normalization(photo_options.numbers("--mean", mean), photo_options.numbers("--std", std))
+    sources = [path for path in (model, label_file, truth) if path]
+    if os.path.realpath(results) in map(os.path.realpath, sources):
+        raise InvalidInput(f"{results} is one of the files to read", "save the results under another name")
+    if save_outputs and os.path.realpath(save_outputs) == os.path.realpath(folder):
+        raise InvalidInput("the outputs would be taken for inputs", "save them in another folder")
+    if scheduler is not None and (workers or not scheduler):
+        raise InvalidInput("--scheduler takes an address, and then the cluster decides the number of workers")
+    session = load(model, backend, target, threads, arithmetic, strict)
+    labels: list[str] = []
+    notes: list[str] = []
+    if label_file:
+        labels = read_labels(label_file)
+        with located(label_file):
+            labels, notes = labels_for(session, labels)
+
+    names = list_files(folder, [*sources, results, *filter(None, [save_outputs])])
+    scorer = Scorer(session, labels, normalization, top, save_outputs is not None)
+    job = Job(model, scorer, folder, names, results, truth, save_outputs)
+    waiting = functools.partial(_log, f"waiting for a worker: start one with `dask worker {scheduler}`")
+    pool = (
+        functools.partial(on_cluster, scheduler, waiting)
+        if scheduler
+        else functools.partial(on_threads, count_workers(workers, threads))
+    )
+    with _progress(len(names)) as progress:
+        report = job.run(pool, restart, progress)
+    report.notes[:0] = notes
+
+    if len(report.bad) == report.files:
+        raise InvalidInput(f"no file of {folder} could be run; {report.bad[0]['file']}: {report.bad[0]['error']}")
+    if as_json:
+        print_json({"model": str(model), "results": str(results), **vars(report)})
+    else:
+        _print_report(report, results)
+
+
+def _log(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[["Row | None"], None]]:
+    """A bar on a terminal, and otherwise a line from time to time. Bad files are named as they are met."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    is_terminal = sys.stderr.isatty()
+    columns = BarColumn(), MofNCompleteColumn(), "files", TimeRemainingColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_terminal)
+    task, done, logged = bar.add_task("", total=total), 0, time.monotonic()
+
+    def advance(row: "Row | None") -> None:
+        nonlocal done, logged
+        done += 1
+        bar.advance(task)
+        if row and row.error:
+            _log(f"bad file: {row.file}: {row.error}")
+        if not is_terminal and (done == total or time.monotonic() > logged + _LOG_SECONDS):
+            logged = time.monotonic()
+            _log(f"{done:,}/{total:,} files")
+
+    with bar:
+        yield advance
+
+
+def _print_report(report: "Report", results: Path) -> None:
+    ran = report.files - report.resumed - len(report.bad)
+    say(f"{results}: {report.files:,} file(s); {ran:,} run, {report.resumed:,} done before, {len(report.bad):,} bad")
+    for note in report.notes:
+        say(f"  {note}")
+    for name, share in (("top-1", report.top1), ("top-5", report.top5)):
+        if share is not None:
+            say(f"{name} accuracy: {share:.2%} ({round(share * report.labelled):,} of {report.labelled:,})")
