@@ -66,7 +66,8 @@ def test_a_thousand_loads_leave_no_memory_behind(code_cache):
         before = footprint_after(100)
         print((footprint_after(1000) - before).max())
     """
-    assert int(run_script(script)) < 1 << 20  # One page for each load would be 4 MB.
+    # Python's own allocator maps a whole megabyte whenever its use happens to cross a boundary.
+    assert int(run_script(script, PYTHONMALLOC="malloc")) < 1 << 20  # One page for each load would be 4 MB.
 
 
 @pytest.mark.parametrize("cached", [False, True])

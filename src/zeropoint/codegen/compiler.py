@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from zeropoint.codegen import llvm
 from zeropoint.codegen.entry import call_table, entry_function
@@ -22,8 +24,22 @@ def has_kernel(node: Node) -> bool:
         return is_empty(node) or family_of(node) is not None
 
 
+class Source(NamedTuple):
+    """A program whose code is still LLVM IR."""
+
+    program: Program
+    definitions: list[str]
+    declarations: dict[str, str]
+
+
 def compile_graph(graph: Graph, target: Target, threads: int = 1) -> Program:
     """Compile an optimized graph, all of whose nodes have kernels, for up to `threads` threads."""
+    program, definitions, declarations = generate(graph, target, threads)
+    text = llvm.module_text(definitions, declarations.values(), target.tune)
+    return replace(program, code=llvm.compile_object(text, target.features))
+
+
+def generate(graph: Graph, target: Target, threads: int = 1, entry_linkage: str = "") -> Source:
     lowering = Lowering(graph, target, recode)
     outputs = lowering.run()
     steps = lowering.steps
@@ -48,21 +64,21 @@ def compile_graph(graph: Graph, target: Target, threads: int = 1) -> Program:
     distinct = {number: step.kernel for step, number in kernel_of.items()}
     names = [f"kernel{number}" for number in distinct]
 
-    table = call_table(calls, lambda call: kernel_of[call.step], locate)
+    table = call_table(calls, lambda call: kernel_of[call.step], locate).astype(f"i{target.index_type.itemsize}")
     entry = entry_function(names, table, constants.add(table), FIRST_INPUT + len(external))
     definitions = [kernel.text(name, "internal") for name, kernel in zip(names, distinct.values(), strict=True)]
     declarations = {name: text for f in [entry, *distinct.values()] for name, text in f.declarations.items()}
-    text = llvm.module_text([entry.text(ENTRY), *definitions], declarations.values(), target.tune)
 
     position = {step: index for index, step in enumerate(steps)}
-    return Program(
-        code=llvm.compile_object(text, target.features),
+    program = Program(
+        code=b"",
         constants=constants.tobytes(),
         arena_bytes=arena_bytes,
         stages=_boundaries(stages),
         steps=tuple(map(_describe, steps)),
         call_steps=tuple(position[call.step] for call in calls),
     )
+    return Source(program, [entry.text(ENTRY, entry_linkage), *definitions], declarations)
 
 
 def _lifetimes(stages: Sequence[Stage], external: dict[Slot, int]) -> dict[Slot, tuple[int, int]]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from zeropoint.codegen.dsl import BOOL, I32, I64, POINTER, Buffer, Function, Index, Span, Val
+from zeropoint.codegen.dsl import BOOL, I32, I64, POINTER, Buffer, Function, Index, Span, Type, Val
 from zeropoint.codegen.program import CONSTANTS
 from zeropoint.codegen.schedule import Address, Call
 
@@ -25,21 +25,26 @@ def call_table(
 
 
 def entry_function(kernels: Sequence[str], table: np.ndarray, table_offset: int, base_count: int) -> Function:
-    f = Function([POINTER, I64, I64])
+    """The dtype of the table is also that in which the function counts."""
+    word = Type.of(table.dtype)
+    f = Function([POINTER, I64, I64], word)
     if not table.size:
         return f
     bases = Buffer.of(f.parameters[0], POINTER, [base_count])
-    records = Buffer.of(_offset(bases.load(CONSTANTS), f.value(table_offset)), I64, table.shape)
+    records = Buffer.of(_offset(bases.load(CONSTANTS), f.value(table_offset)), word, table.shape)
     most = max((table.shape[1] - _OPERANDS) // 2, 2)
     pointers = Buffer.on_stack(f, POINTER, [most])
 
     with f.loop(Span(f.parameters[1], f.parameters[2], len(table))) as call:
-        record = records.at(call).reshape(table.shape[1])
-        with f.loop(Span(f.value(0), record.load(_COUNT), (table.shape[1] - _OPERANDS) // 2)) as operand:
-            base = bases.load(Index.between(record.load(_OPERANDS + 2 * operand), 0, base_count - 1))
-            pointers.store(operand, value=_offset(base, record.load(_OPERANDS + 2 * operand + 1)))
-        bounds = [record.load(_BOUNDS + i) for i in range(4)]
-        for case in f.switch(record.load(_KERNEL) + 1, len(kernels) + 1):
+
+        def field(position: Index | int) -> Val:
+            return records.at(call).reshape(table.shape[1]).load(position).to(I64)
+
+        with f.loop(Span(f.value(0), field(_COUNT), (table.shape[1] - _OPERANDS) // 2)) as operand:
+            base = bases.load(Index.between(field(_OPERANDS + 2 * operand), 0, base_count - 1))
+            pointers.store(operand, value=_offset(base, field(_OPERANDS + 2 * operand + 1)))
+        bounds = [field(_BOUNDS + i) for i in range(4)]
+        for case in f.switch(field(_KERNEL).to(word) + 1, len(kernels) + 1):
             if case == 0:
                 move = pointers.load(0), pointers.load(1), bounds[1], f.literal(BOOL, 0)
                 f.call(None, "llvm.memmove.p0.p0.i64", *move)

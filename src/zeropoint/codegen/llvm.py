@@ -1,14 +1,11 @@
 """From LLVM IR to object code, and from object code to something callable. Nothing else imports llvmlite."""
 
-import contextlib
-import ctypes
 import functools
-import os
 import threading
 import weakref
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from zeropoint.codegen import symbols
+from zeropoint.codegen import symbols, system
 from zeropoint.codegen.dsl import Function
 from zeropoint.errors import UnsupportedModel
 
@@ -25,17 +22,18 @@ VERSION = ".".join(map(str, binding.llvm_version_info))
 LOCK = threading.RLock()
 """Held around every use of LLVM. It is reentrant, since the garbage collector may dispose of an engine at any time."""
 
-if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM from the middle of another thread's work.
-    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+# A child must not inherit LLVM from the middle of another thread's work.
+system.at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 _USE_REFERENCE = 'use backend="reference"'
-_SUPPORT_LIBRARIES = "libm.so.6", "libgcc_s.so.1", "ucrtbase.dll"
 
 _unused_engines: list["binding.ExecutionEngine"] = []
 
 
 @functools.cache
 def host_features() -> frozenset[str]:
+    if host_architecture() == "aarch64":
+        return frozenset(["neon", "dotprod"] if system.has_arm_dot_product() else ["neon"])
     try:
         with LOCK:
             return frozenset(name for name, present in binding.get_host_cpu_features().items() if present)
@@ -46,7 +44,12 @@ def host_features() -> frozenset[str]:
 @functools.cache
 def host_triple() -> str:
     with LOCK:
-        return binding.get_process_triple()
+        return system.loadable_triple(binding.get_process_triple())
+
+
+def host_architecture() -> str:
+    architecture = host_triple().partition("-")[0]
+    return "aarch64" if architecture == "arm64" else architecture
 
 
 @functools.cache
@@ -58,7 +61,9 @@ def _llvm_target(triple: str) -> "binding.Target":
 
 def _machine(triple: str, features: Sequence[str] = ()) -> "binding.TargetMachine":
     flags = ",".join(f"+{feature}" for feature in features)
-    return _llvm_target(triple).create_target_machine(features=flags, opt=2, reloc="pic", codemodel="small")
+    # Firmware is linked at fixed addresses, and LLVM schedules 32-bit Arm by the CPU, not by the tuning.
+    cpu, placement = ("cortex-m4", "static") if triple.startswith("thumbv7em") else ("", "pic")
+    return _llvm_target(triple).create_target_machine(cpu, flags, opt=2, reloc=placement, codemodel="small")
 
 
 def module_text(definitions: Iterable[str], declarations: Iterable[str], tune: str = "generic") -> str:
@@ -73,7 +78,7 @@ def module_of(functions: Mapping[str, Function], tune: str = "generic") -> str:
 
 
 def compile_object(text: str, features: Sequence[str] = (), triple: str | None = None, assembly: bool = False) -> bytes:
-    """Position-independent object code, or its listing. The IR is already in the shape we want, so no pass runs."""
+    """Relocatable object code, or its listing. The IR is already in the shape we want, so no pass runs."""
     triple = triple or host_triple()
     # A context of its own, since the global one never frees its constants.
     with LOCK, binding.create_context() as context, binding.parse_assembly(text, context) as module:
@@ -134,11 +139,8 @@ def _check_execution() -> None:
 
 @functools.cache
 def _provide(name: str) -> None:
-    """Tell LLVM where a symbol is: in the process, or in a library that the C compiler would have linked."""
-    for library in (None, *_SUPPORT_LIBRARIES):
-        with contextlib.suppress(OSError, AttributeError):
-            function = (ctypes.CDLL(library) if library else ctypes.pythonapi)[name]
-            if not binding.address_of_symbol(name):  # LLVM's table is shared with other users of llvmlite.
-                binding.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
-            return
-    raise UnsupportedModel(f"the generated code calls {name!r}, which this system's libraries lack", _USE_REFERENCE)
+    """Tell LLVM where a symbol is."""
+    if (address := system.symbol_address(name)) is None:
+        raise UnsupportedModel(f"the generated code calls {name!r}, which this system's libraries lack", _USE_REFERENCE)
+    if not binding.address_of_symbol(name):  # LLVM's table is shared with other users of llvmlite.
+        binding.add_symbol(name, address)

@@ -71,7 +71,7 @@ class Kernel(Function):
     """The function of one step. It computes the cells in `rows` by `parts`."""
 
     def __init__(self, target: Target, description: str, rows: int, parts: int) -> None:
-        super().__init__([POINTER, I64, I64, I64, I64])
+        super().__init__([POINTER, I64, I64, I64, I64], target.index_type)
         self.target = target
         self.description = description
         self.rows = Span(self.parameters[1], self.parameters[2], int(rows))

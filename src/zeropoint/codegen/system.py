@@ -1,7 +1,15 @@
-"""All that generated code asks of the operating system: a clock, threads, and a way to sleep. It is 64-bit POSIX."""
+"""All that depends on the operating system: first what Python asks of it, and then what generated code does.
 
+A clock and threads exist for 64-bit POSIX. Elsewhere `IS_POSIX` is false, and a run stays on the calling thread.
+"""
+
+import contextlib
+import ctypes
+import mmap
 import os
+import sys
 import time
+from collections.abc import Callable
 
 from zeropoint.codegen.dsl import I32, I64, POINTER, U8, Buffer, Function, Val
 
@@ -13,6 +21,9 @@ IMPORTS = frozenset(
     pthread_cond_wait pthread_cond_signal""".split()
 )
 
+HUGE_PAGE_BYTES = 2 << 20
+
+_SUPPORT_LIBRARIES = ("libm.so.6", "libgcc_s.so.1") if IS_POSIX else ("ucrtbase.dll", "ntdll.dll")
 _OPAQUE_BYTES = 128  # A mutex, a condition or a thread's attributes take at most 64 in glibc, musl and macOS.
 _STACK_BYTES = 8 << 20  # What a main thread has. The default of musl is 128 KB, and kernels keep buffers there.
 
@@ -20,6 +31,62 @@ _STACK_BYTES = 8 << 20  # What a main thread has. The default of musl is 128 KB,
 def usable_cpus() -> int:
     """The CPUs that the affinity allows, which a new thread inherits."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def has_arm_dot_product() -> bool:
+    """Whether this AArch64 CPU has `sdot`. Only the system can tell, and LLVM does not ask it."""
+    with contextlib.suppress(OSError, AttributeError):
+        if sys.platform == "win32":
+            return bool(ctypes.WinDLL("kernel32").IsProcessorFeaturePresent(43))  # PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE
+        if sys.platform == "darwin":
+            return True  # Every Mac with an Arm CPU has it.
+        return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(16)) & 1 << 20)  # AT_HWCAP and HWCAP_ASIMDDP
+    return False
+
+
+def loadable_triple(triple: str) -> str:
+    """The triple of code that this process will load. On Windows, LLVM's loader is only reliable with ELF."""
+    return f"{triple}-elf" if "windows" in triple and not triple.endswith("-elf") else triple
+
+
+def symbol_address(name: str) -> int | None:
+    """Where a C function is: in the process, or in a library that the C compiler would have linked."""
+    for library in (None, *_SUPPORT_LIBRARIES):
+        with contextlib.suppress(OSError, AttributeError):
+            return ctypes.cast((ctypes.CDLL(library) if library else ctypes.pythonapi)[name], ctypes.c_void_p).value
+    return None
+
+
+def at_fork(**handlers: Callable[[], object]) -> None:
+    """`os.register_at_fork`, where processes can fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(**handlers)
+
+
+def map_huge_pages(count: int) -> mmap.mmap | None:
+    """Zeroed memory that the system is asked to back with huge pages, or None if it takes no such advice."""
+    if not hasattr(mmap, "MADV_HUGEPAGE"):
+        return None
+    region = mmap.mmap(-1, count * HUGE_PAGE_BYTES, flags=mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        region.madvise(mmap.MADV_HUGEPAGE)
+    return region
+
+
+def cache_root() -> str:
+    import platformdirs
+
+    return platformdirs.user_cache_dir("zeropoint", appauthor=False)
+
+
+def is_private(status: os.stat_result) -> bool:
+    """Whether only this user has access. Windows has no such bits, and guards a user's folders with access lists."""
+    return os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o077)
+
+
+def open_plain_file(path: str, flags: int) -> int:
+    """An opener that neither follows a link, nor waits for a pipe's writer."""
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0))
 
 
 def nanoseconds(f: Function) -> Val:

@@ -1,30 +1,23 @@
 """Memory for generated code, and running out of it."""
 
 import contextlib
-import mmap
 from collections.abc import Iterator
 
 import numpy as np
 
 from zeropoint.codegen.program import ALIGNMENT
+from zeropoint.codegen.system import HUGE_PAGE_BYTES, map_huge_pages
 from zeropoint.errors import UnsupportedModel
-
-_HUGE_PAGE = 2 << 20
 
 
 def aligned_bytes(size: int) -> np.ndarray:
     """Zeroed memory on a cache line. A large block asks for huge pages, which saves kernels many TLB misses."""
-    if size < _HUGE_PAGE // 8 or not hasattr(mmap, "MADV_HUGEPAGE"):
-        raw = np.zeros(size + ALIGNMENT, np.uint8)
-        return raw[-raw.ctypes.data % ALIGNMENT :][:size]
     try:
-        region = mmap.mmap(-1, (size // _HUGE_PAGE + 2) * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+        region = map_huge_pages(size // HUGE_PAGE_BYTES + 2) if size >= HUGE_PAGE_BYTES // 8 else None
     except OSError as error:
         raise MemoryError(f"cannot map {size:,} bytes") from error
-    with contextlib.suppress(OSError):
-        region.madvise(mmap.MADV_HUGEPAGE)
-    raw = np.frombuffer(region, np.uint8)
-    return raw[-raw.ctypes.data % _HUGE_PAGE :][:size]
+    raw = np.zeros(size + ALIGNMENT, np.uint8) if region is None else np.frombuffer(region, np.uint8)
+    return raw[-raw.ctypes.data % (ALIGNMENT if region is None else HUGE_PAGE_BYTES) :][:size]
 
 
 def address_of(array: np.ndarray) -> int:

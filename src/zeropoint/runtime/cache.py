@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zeropoint.codegen import system
 from zeropoint.errors import InvalidInput
 
 FORMAT_VERSION = 1
@@ -46,17 +47,8 @@ def limit_bytes() -> int:
 
 def directory() -> Path:
     """Where the entries are: one level down, since the place that a user names may be shared or hold other things."""
-    root = os.environ.get("ZEROPOINT_CACHE_DIR")
-    if not root:
-        import platformdirs
-
-        root = platformdirs.user_cache_dir("zeropoint", appauthor=False)
+    root = os.environ.get("ZEROPOINT_CACHE_DIR") or system.cache_root()
     return Path(os.path.expanduser(root), "code")
-
-
-def _is_private(status: os.stat_result) -> bool:
-    """Windows has no such bits, and keeps a user's own folders private with access lists."""
-    return os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o077)
 
 
 def obstacle(folder: Path) -> str | None:
@@ -69,7 +61,7 @@ def obstacle(folder: Path) -> str | None:
         return error.strerror or str(error)
     if not stat.S_ISDIR(status.st_mode):
         return "it is a link or a file, not a directory"
-    return None if _is_private(status) else "it must belong to this user, with mode 0700"
+    return None if system.is_private(status) else "it must belong to this user, with mode 0700"
 
 
 def _checksum(key: str, parts: Sequence[bytes | memoryview]) -> bytes:
@@ -80,19 +72,14 @@ def _checksum(key: str, parts: Sequence[bytes | memoryview]) -> bytes:
     return digest.digest()
 
 
-def _open_entry(path: str, flags: int) -> int:
-    """Neither follow a link, nor wait for a pipe's writer."""
-    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0))
-
-
 def read(key: str | None) -> memoryview | None:
     if key is None or obstacle(folder := directory()):
         return None
     path = folder / f"{key}.code"
     try:
-        with open(path, "rb", buffering=0, opener=_open_entry) as file:
+        with open(path, "rb", buffering=0, opener=system.open_plain_file) as file:
             status = os.fstat(file.fileno())
-            if not (stat.S_ISREG(status.st_mode) and _is_private(status) and status.st_size <= limit_bytes()):
+            if not (stat.S_ISREG(status.st_mode) and system.is_private(status) and status.st_size <= limit_bytes()):
                 return None
             data = memoryview(file.readall())
     except (OSError, MemoryError):

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import os
 import threading
 
 import numpy as np
@@ -23,7 +22,7 @@ class _Pool:
         self._most_wanted = 1
         keep_forever(code, self.state)
         self._reset()
-        os.register_at_fork(after_in_child=self._reset)
+        system.at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         """A forked child has none of the workers, and whatever they or other callers held would stay held."""

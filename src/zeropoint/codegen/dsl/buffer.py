@@ -53,6 +53,8 @@ class Buffer:
 
     def _advance(self, offset: Index) -> Val:
         function, pointer, size = self.pointer.function, self.pointer, self.element.itemsize
+        if self.element == POINTER:  # Only LLVM knows its size.
+            return function.assign_once(POINTER, f"getelementptr ptr, {pointer}, {function.value(offset)}")
         if offset.terms:
             distance = function.value(Index(0, offset.terms) * size)
             pointer = function.assign_once(POINTER, f"getelementptr i8, {pointer}, {distance}")

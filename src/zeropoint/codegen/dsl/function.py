@@ -46,7 +46,9 @@ class _Scope:
 class Function:
     """Takes the given parameters and returns an int32 status, which is 0 unless `leave` says otherwise."""
 
-    def __init__(self, parameters: Sequence[Type]) -> None:
+    def __init__(self, parameters: Sequence[Type], index_type: Type = I64) -> None:
+        """Counters and positions are computed in `index_type`, though they always appear as int64."""
+        self._index_type = index_type
         self.parameters = [Val(self, type_, f"%a{i}") for i, type_ in enumerate(parameters)]
         self.declarations: dict[str, str] = {}
         self._prologue: list[str] = []
@@ -54,6 +56,7 @@ class Function:
         self._scopes = [_Scope()]
         self._block = "entry"
         self._names = 0
+        self._narrow_forms: dict[Val, Val] = {}
 
     def text(self, name: str, linkage: str = "") -> str:
         """The definition. It refers to the attribute group #0, which the module provides."""
@@ -113,23 +116,41 @@ class Function:
     def value(self, position: Index | int) -> Val:
         """An index as an int64."""
         index = Index.of(position)
+        return self._resized(self._computed(index), I64) if index.terms else self.literal(I64, index.constant)
+
+    def _computed(self, index: Index) -> Val:
+        """An index in the index type, if that holds it."""
+        numbers = index.low, index.high, index.constant, *index.terms.values()
+        word = self._index_type if max(map(abs, numbers)) < 2**31 else I64
         total = None
         for unknown, factor in index.terms.items():
-            term = unknown.value if factor == 1 else self.assign_once(I64, f"mul {unknown.value}, {factor}")
-            total = term if total is None else self.assign_once(I64, f"add {total}, {term.name}")
+            term = self._resized(unknown.value, word)
+            term = term if factor == 1 else self.assign_once(word, f"mul {term}, {factor}")
+            total = term if total is None else self.assign_once(word, f"add {total}, {term.name}")
         if total is None:
-            return self.literal(I64, index.constant)
-        return self.assign_once(I64, f"add {total}, {index.constant}") if index.constant else total.view(I64)
+            return self.literal(word, index.constant)
+        return self.assign_once(word, f"add {total}, {index.constant}") if index.constant else total
+
+    def _resized(self, value: Val, word: Type) -> Val:
+        if value.type.bits == word.bits:
+            return value.view(word)
+        if value not in self._narrow_forms:
+            how = "sext" if word == I64 else "trunc"
+            result = self.assign_once(word, f"{how} {value} to {word.llvm}")
+            if word == I64:
+                self._narrow_forms[result] = value
+            return result
+        return self._narrow_forms[value]
 
     def clamp(self, index: Index, low: int, high: int) -> Index:
         if index.low >= low and index.high <= high:
             return index
         if index.high <= low or index.low >= high or low == high:
             return Index(min(max(index.low, low), high))
-        value = self.value(index)
+        value = self._computed(index)
         value = value.max(low) if index.low < low else value
         value = value.min(high) if index.high > high else value
-        return Index.between(value, max(index.low, low), min(index.high, high))
+        return Index.between(self._resized(value, I64), max(index.low, low), min(index.high, high))
 
     def unravel(self, index: Index, shape: Sequence[int]) -> list[Index]:
         """The coordinates of a row-major position."""
@@ -139,10 +160,10 @@ class Function:
                 coordinates.append(Index() if size == 1 else index)
                 index = index if size == 1 else Index()
                 continue
-            value = self.value(index)
-            quotient = self.assign(I64, f"udiv {value}, {size}")
-            coordinates.append(Index.between(value - quotient * size, 0, size - 1))
-            index = Index.between(quotient, 0, index.high // size)
+            value = self._computed(index)
+            quotient = self.assign(value.type, f"udiv {value}, {size}")
+            coordinates.append(Index.between(self._resized(value - quotient * size, I64), 0, size - 1))
+            index = Index.between(self._resized(quotient, I64), 0, index.high // size)
         return [index, *reversed(coordinates)] if shape else []
 
     def variable(self, initial: Val) -> Variable:
@@ -204,12 +225,14 @@ class Function:
         if limit == 1:
             yield Index()
             return
-        begin, end = count[:2] if isinstance(count, Span) else (self.value(0), self.value(count))
+        bounds = count[:2] if isinstance(count, Span) else (0, count)
+        word = self._index_type if limit < 2**31 else I64
+        begin, end = (self._resized(b, word) if isinstance(b, Val) else self.literal(word, b) for b in bounds)
         counter = self.variable(begin)
         with self.repeat() as again:
             current = counter.value
-            yield Index.between(current, 0, limit - 1)
-            counter.value = self.assign(I64, f"add nuw nsw {current}, 1")
+            yield Index.between(self._resized(current, I64), 0, limit - 1)
+            counter.value = self.assign(word, f"add nuw nsw {current}, 1")
             again.value = counter.value.differs(end)
 
     def tiles(self, total: int, size: int) -> Iterator[tuple[Index, int]]:

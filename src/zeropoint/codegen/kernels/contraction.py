@@ -10,7 +10,7 @@ from zeropoint.codegen.dsl import I64, Buffer, Index, Span, Val, Variable
 from zeropoint.codegen.kernels.epilogue import Destination, Epilogue
 from zeropoint.codegen.kernels.filters import Filters
 from zeropoint.codegen.kernels.pad import padded_image
-from zeropoint.codegen.kernels.tiles import TileShape, choose_tile, multiply_step, overlapping
+from zeropoint.codegen.kernels.tiles import TileShape, choose_tile, multiply_by_lanes, multiply_step, overlapping
 from zeropoint.codegen.kernels.weights import PackedWeights, extra_share, group_weights, pack_weights
 from zeropoint.codegen.lowering import Lowering
 from zeropoint.codegen.steps import Kernel, Placed, Reach
@@ -136,7 +136,7 @@ class DirectPlan:
 
     def emit(self, low: Lowering, x: Placed, destination: Destination) -> None:
         """One row of the kernel is a tile of pixels, and one part a block of channels."""
-        tile, grid, filters, lanes = self.tile, self.grid, self.filters, self.target.lanes
+        tile, grid, filters, lanes = self.tile, self.grid, self.filters.reading(self.input_dtype), self.target.lanes
         in_group = destination.arrange(lanes, self.channels, tile.vectors)
         blocks = [block + group * self.channels for group in range(grid.groups) for block in in_group]
         packed = pack_weights(self.dot, *self.steps, blocks, filters.dtype_for(self.dot))
@@ -194,7 +194,7 @@ class _Product:
         is_short = plan.tile.pixels * plan.tile.vectors * k.target.dots[plan.dot] <= _SHORT_STEP_INSTRUCTIONS
         self._together = next(
             count
-            for count in ((4, 3, 2, 1) if is_short else (1,))
+            for count in ((4, 2, 1) if k.target.multiplies_by_lane else (4, 3, 2, 1) if is_short else (1,))
             if packed.offsets.size % count == 0 and (np.diff(packed.offsets.reshape(-1, count)) == plan.dot.group).all()
         )
         self._offsets = _Offsets(k, packed.offsets[:: self._together])
@@ -213,19 +213,24 @@ class _Product:
             vectors = [weights.load(index, v, lanes=size) for v in range(width)]
             multiply_step(k, self._dot, sums, x.at(0, offset), vectors, self._count)
 
-        if offsets.size * pixels * width <= _MAX_UNROLLED_DOTS:
+        if offsets.size * pixels * width <= _MAX_UNROLLED_DOTS and not k.target.is_microcontroller:
             for number, offset in enumerate(offsets.tolist()):
                 step(number, offset)
         else:
             with k.loop(offsets.size // self._together) as index:
                 offset = self._offsets[index]
-                if self._packed.main.nbytes > _PREFETCHED_WEIGHT_BYTES:
+                if self._packed.main.nbytes > _PREFETCHED_WEIGHT_BYTES and not k.target.is_microcontroller:
                     # The next block's weights arrive little by little, while all rows work on this one.
                     step_bytes = width * k.target.vector_bits // 8
                     fetched = (row * offsets.size + index * self._together) * -(-step_bytes // k.rows.limit)
                     weights.prefetch(k.value(fetched + offsets.size * step_bytes))
-                for number in range(self._together):
-                    step(index * self._together + number, offset + number * self._dot.group)
+                if k.target.multiplies_by_lane and self._together > 1:
+                    multiply_by_lanes(
+                        k, self._dot, sums, x.at(0, offset), weights.at(index * self._together), self._together
+                    )
+                else:
+                    for number in range(self._together):
+                        step(index * self._together + number, offset + number * self._dot.group)
         if self._packed.extra.size:
             for v in range(width):
                 self._extra_steps(x, [[row[v]] for row in sums], first + v)

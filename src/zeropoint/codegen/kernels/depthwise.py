@@ -42,6 +42,24 @@ def _group_taps(size: Pair, count: int) -> list[Group]:
     return groups
 
 
+def depthwise_plans(filters: Filters, target: Target) -> list["DepthwisePlan"]:
+    """Every way in which this kernel can run a convolution. There is none unless each filter reads one channel."""
+    _, height, width, depth = filters.weights.shape
+    if depth > 1 or height * width > MAX_TAPS:
+        return []
+    dots = filters.dots(target)
+    if target.widening and any(dot.weights == np.int8 for dot in dots):
+        dots = [target.widening] if target.is_microcontroller else [*dots, target.widening]
+    fits_bytes = filters.weights.min() >= -128 and filters.weights.max() <= 127
+    return [
+        DepthwisePlan(filters, target, dot, pieces)
+        for dot in dots
+        if dot.weights != np.int8 or (fits_bytes and dot not in (Dot.BYTE_PAIRS, Dot.SIGNED_PAIRS))
+        for pieces in (1, 2, 4, 8)
+        if pieces == 1 or (pieces <= filters.node.output.shape[2] and target.lanes * dot.vectors // pieces >= 4)
+    ]
+
+
 @dataclass(frozen=True)
 class DepthwisePlan:
     filters: Filters
@@ -66,7 +84,7 @@ class DepthwisePlan:
     @property
     def width(self) -> int:
         """The channels in a block."""
-        return self.target.lanes * self.dot.group // self.pieces
+        return self.target.lanes * self.dot.vectors // self.pieces
 
     @property
     def blocks(self) -> int:
@@ -86,7 +104,8 @@ class DepthwisePlan:
         shift, rest = divmod(self.window.stride[1], self.window.dilation[1])
         moved = {group: tuple((i, j + shift) for i, j in group) for group in self.groups}
         carried = {group: later for group, later in moved.items() if not rest and later in self.groups}
-        return carried if len(carried) * self.dot.group <= self.target.registers // 2 else {}
+        room = 0 if self.target.is_microcontroller else self.target.registers // 2
+        return carried if len(carried) * self.dot.group <= room else {}
 
     @property
     def instructions(self) -> float:
@@ -94,7 +113,7 @@ class DepthwisePlan:
         size = self.dot.group
         fetch = size * (self.pieces + size.bit_length() - 1)
         pixel: float = (len(self.groups) - len(self.successors)) * fetch + self.pieces
-        pixel += size * (len(self.groups) * (self.target.dots[self.dot] + 0.5) + 5)
+        pixel += self.dot.vectors * (len(self.groups) * (self.target.dots.get(self.dot, 1) + 0.5) + 5)
         return images * rows * self.blocks * (self.stretch * pixel + len(self.successors) * fetch + 10)
 
     def lower(self, low: Lowering) -> None:
@@ -108,7 +127,7 @@ class DepthwisePlan:
             x = repeat_channels(low, x, outputs // x.shape[3])
         destination = Destination.of(low, self.node, fuse=False)
 
-        positions = packing_positions(self.target.lanes, self.dot.group)
+        positions = packing_positions(self.target.lanes, self.dot.vectors)
         firsts = np.minimum(np.arange(self.blocks) * self.width, max(outputs - self.width, 0))
         channels = np.minimum(firsts[:, None, None] + positions % self.width, outputs - 1)
         name = f"depthwise {self.pieces}x{self.width} {self.dot.name.lower()}"
@@ -116,7 +135,8 @@ class DepthwisePlan:
             source = k.input(x, window_reach(window, x.shape, rows))
             fill = padding_value(value, x.dtype)
             blank = k.constant(np.full((1, 1, *x.shape[2:]), fill, x.dtype)) if any(window.padding[0]) else None
-            epilogue = Epilogue(low, k, self.filters, list(channels), destination, k.evenly(destination.placed))
+            filters = self.filters.reading(x.dtype)
+            epilogue = Epilogue(low, k, filters, list(channels), destination, k.evenly(destination.placed))
             weights = k.input(self.filters.place(low, self._packed(channels)))
 
             with k.loop(k.rows) as row:
@@ -133,7 +153,7 @@ class DepthwisePlan:
                     channel = overlapping(k, block, min(self.width, outputs), outputs)
                     target = epilogue.output.at(image, y, 0, channel).reshape(*self.node.output.shape[2:])
                     slide = _Slide(k, self, window, [line.at(0, channel) for line in lines], x.shape[2], fill)
-                    slide.run(weights.at(block), epilogue, block * self.dot.group, target)
+                    slide.run(weights.at(block), epilogue, block * self.dot.vectors, target)
 
     def _packed(self, channels: np.ndarray) -> np.ndarray:
         """[blocks, groups, vectors, lanes, taps]. A tap that stands in several groups counts in the first."""
@@ -185,26 +205,32 @@ class _Slide:
         return {group: weave([taps[tap] for tap in group]) for group in groups}
 
     def run(self, weights: Buffer, epilogue: Epilogue, first: Index, target: Buffer) -> None:
-        k, plan, size = self._k, self._plan, self._plan.dot.group
+        k, plan, size = self._k, self._plan, self._plan.dot.vectors
         fresh = [group for group in plan.groups if group not in plan.successors]
         start = self._interleaved(Index(0), list(plan.successors))
         carried = {group: [k.variable(vector) for vector in vectors] for group, vectors in start.items()}
 
         def load_weights() -> list[list[Val]]:
-            lanes = k.target.lanes * size
-            return [[weights.load(0, g, v, lanes=lanes) for v in range(size)] for g in range(len(plan.groups))]
+            lanes, count = k.target.lanes * size, plan.dot.group
+            return [[weights.load(0, g, v, lanes=lanes) for v in range(count)] for g in range(len(plan.groups))]
+
+        def shares(vectors: list[Val]) -> list[Val]:
+            """One for each sum. A form with a group of one takes its share of a single vector."""
+            if len(vectors) == size:
+                return vectors
+            return [vectors[0].part(v * k.target.lanes, k.target.lanes) for v in range(size)]
 
         # Weights that do not fit in registers are better read by each multiplication than spilled.
-        resident = load_weights() if (len(plan.groups) + len(carried) + 2) * size <= k.target.registers - 2 else None
+        needed = (len(plan.groups) + len(carried)) * plan.dot.group + 2 * size
+        resident = load_weights() if needed <= k.target.registers - 2 else None
 
         def emit(pixel: Index) -> None:
             inputs = {group: [variable.value for variable in variables] for group, variables in carried.items()}
             inputs |= self._interleaved(pixel, fresh)
             sums = [epilogue.bias(first + v) for v in range(size)]
             for group, vectors in zip(plan.groups, resident or load_weights(), strict=True):
-                sums = [
-                    k.target.dot(plan.dot, *operands) for operands in zip(sums, inputs[group], vectors, strict=True)
-                ]
+                operands = zip(sums, shares(inputs[group]), shares(vectors), strict=True)
+                sums = [k.target.dot(plan.dot, *each) for each in operands]
             for group, variables in carried.items():
                 for variable, vector in zip(variables, inputs[plan.successors[group]], strict=True):
                     variable.value = vector

@@ -1,6 +1,6 @@
 """The weights and bias of a convolution, whether they are constant or arrive at run time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,8 @@ class Filters:
     """OHWI, without their zero point."""
     outputs: np.ndarray
     """The node's output channel that each filter belongs to."""
+    lowest_input: int = 0
+    """What the kernel multiplies by for the level 0. The bias makes up for it."""
 
     @staticmethod
     def of(node: Node) -> "Filters":
@@ -53,7 +55,12 @@ class Filters:
         """The dot products that can apply these weights. Those on bytes need to know them."""
         if self.is_float or not self.is_constant:
             return [Dot.FLOAT if self.is_float else Dot.WORDS]
-        return [dot for dot in target.dots if dot is not Dot.FLOAT]
+        dots = [dot for dot in target.dots if dot is not Dot.FLOAT]
+        return [dot for dot in dots if dot.weights == np.int8] if target.is_microcontroller else dots
+
+    def reading(self, dtype: np.dtype) -> "Filters":
+        """The filters of a kernel that multiplies by its input as that is kept in `dtype`."""
+        return replace(self, lowest_input=-128) if dtype == np.int8 else self
 
     def dtype_for(self, dot: Dot) -> np.dtype:
         """The dtype in which to arrange the weights."""
@@ -88,7 +95,10 @@ class Filters:
                 return Placed.constant(bias.data[self.outputs[filters]])
             return _gathered(low, low.read(bias), self.outputs[filters])
         if self.is_constant:
-            return Placed.constant(wrap_int32(self._sums[0]).astype(np.int32)[filters])
+            folded_bias, down, up = self._sums
+            return Placed.constant(
+                wrap_int32(folded_bias - (down + up) // 255 * self.lowest_input).astype(np.int32)[filters]
+            )
 
         centered, folded = self._centered(low), Placed.new(np.int32, self.outputs.shape)
         positions = self.weights.reshape(self.outputs.size, -1)

@@ -40,7 +40,7 @@ def formula(
                 [*map(low.read, node.inputs), *map(Placed.constant, parameters(node))],
                 low.write(node.output),
             )
-            lanes = low.target.vector_bits // max(bits, *(8 * x.dtype.itemsize for x in [*inputs, result]))
+            lanes = low.target.lanes_of(Type("i", max(bits, *(8 * x.dtype.itemsize for x in [*inputs, result]))))
 
             def prepare(k: Kernel) -> Callable[[list[Val]], Val]:
                 return lambda values: function(k, node, *values)

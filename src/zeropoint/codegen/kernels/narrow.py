@@ -46,6 +46,8 @@ def narrow(
 ) -> Val:
     """Up to four full int32 vectors as one vector of `element`. `positions` says where each lane goes."""
     target, count = k.target, len(results)
+    if target.lanes == 1:  # Scalars gain nothing from being packed before they are clamped.
+        return concatenate([from_levels(levels.apply(result), element) for result in results])
     size = 4 if count > 2 or element.bits == 8 else 2
     padded = [results[min(index, count - 1)] for index in range(size)]
 

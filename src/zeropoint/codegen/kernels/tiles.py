@@ -32,8 +32,7 @@ def choose_tile(target: Target, dot: Dot, pixels: int, vectors: int, steps: int,
     cost = target.dots[dot]
 
     def step(rows: int, columns: int) -> float:
-        # A load takes about half the resources of an arithmetic instruction.
-        return max(rows * columns * cost, _SUMS_IN_FLIGHT if cost == 1 else 0) + 0.6 * (rows + columns) + 2
+        return max(rows * columns * cost, _SUMS_IN_FLIGHT if cost == 1 else 0) + target.load_cost * (rows + columns) + 2
 
     def tile(rows: int, columns: int) -> float:
         finish = rows * columns * _EPILOGUE_INSTRUCTIONS + _TILE_INSTRUCTIONS
@@ -47,8 +46,7 @@ def choose_tile(target: Target, dot: Dot, pixels: int, vectors: int, steps: int,
         )
         for rows in range(1, min(pixels, _MAX_SUMS) + 1)
         for columns in range(1, min(vectors, 8, _MAX_SUMS // rows) + 1)
-        # Beside the sums: the weights if several pixels share them, an input, and the dot product's temporaries.
-        if rows * columns + (columns if rows > 1 else 1) + cost <= target.registers
+        if target.tile_registers(dot, rows, columns) <= target.registers
     ]
     return min(candidates, key=lambda shape: shape.instructions)
 
@@ -62,9 +60,21 @@ def multiply_step(
             word = x.load_word(pixel, word=F32 if dot is Dot.FLOAT else I32)
         else:
             word = x.load(pixel, lanes=dot.group, count=count).view(I32)
-        inputs = word.splat(k.target.lanes)
+        inputs, lane = (word, 0) if k.target.multiplies_by_lane else (word.splat(k.target.lanes), None)
         for total, vector in zip(row, weights, strict=True):
-            total.value = k.target.dot(dot, total.value, inputs, vector)
+            total.value = k.target.dot(dot, total.value, inputs, vector, lane)
+
+
+def multiply_by_lanes(
+    k: Kernel, dot: Dot, sums: Sequence[Sequence[Variable]], x: Buffer, weights: Buffer, steps: int
+) -> None:
+    """Neighbouring steps, by weights[step, vector], for which each pixel loads its inputs only once."""
+    inputs = [x.load(pixel, lanes=steps * dot.group) for pixel in range(len(sums))]
+    for step in range(steps):
+        vectors = [weights.load(step, v, lanes=k.target.lanes * dot.group) for v in range(len(sums[0]))]
+        for groups, row in zip(inputs, sums, strict=True):
+            for total, vector in zip(row, vectors, strict=True):
+                total.value = k.target.dot(dot, total.value, groups, vector, step)
 
 
 def overlapping(k: Kernel, tile: Index, size: int, total: int) -> Index:

@@ -13,7 +13,7 @@ def representable(dot: Dot, groups: np.ndarray) -> np.ndarray:
     """As much of each group of weights (the last axis) as one exact dot product can apply."""
     if dot.weights != np.int8:
         return groups
-    part = groups.clip(-128, 127)
+    part = groups.clip(-127 if dot is Dot.SIGNED_PAIRS else -128, 127)
     if dot is Dot.BYTE_PAIRS:
         # Weights of opposite signs cannot saturate, and their sum is within the limit too.
         part[..., 1::2] *= np.abs(part[..., 0::2] + part[..., 1::2]) <= MAX_PAIR_WEIGHT
@@ -79,12 +79,18 @@ def pack_weights(
     order = np.argsort(vector, kind="stable")
     # Whole groups are far quicker to shuffle than single weights.
     units = np.ascontiguousarray(main, dtype).view(f"i{dtype.itemsize * dot.group}")[..., 0]
+
+    def laid_out(array: np.ndarray) -> np.ndarray:
+        if dot is not Dot.SIGNED_PAIRS:
+            return array
+        return array.reshape(-1, channels.shape[1], 2, 2).swapaxes(1, 2).reshape(array.shape)
+
     return PackedWeights(
         offsets.astype(np.int32),
-        np.concatenate([units[block].transpose(2, 0, 1).ravel() for block in blocks]).view(dtype),
+        laid_out(np.concatenate([units[block].transpose(2, 0, 1).ravel() for block in blocks]).view(dtype)),
         np.searchsorted(vector[order], np.arange(len(channels) + 1)).astype(np.int32),
         offsets[np.concatenate(steps)[order]].astype(np.int32),
-        np.concatenate([part.astype(dot.weights) for part in weights])[order],
+        laid_out(np.concatenate([part.astype(dot.weights) for part in weights])[order]),
     )
 
 

@@ -34,6 +34,11 @@ def _transform_output(m: Sequence[Val]) -> list[Val]:
     return [m[0] + m[1] + m[2], m[1] - m[2] - m[3]]
 
 
+def winograd_plans(filters: Filters, target: Target) -> list["WinogradPlan"]:
+    """None on a microcontroller, since the transformed weights take 3.6 times the space."""
+    return [WinogradPlan(filters, target)] if fits_winograd(filters) and not target.is_microcontroller else []
+
+
 def fits_winograd(filters: Filters) -> bool:
     node = filters.node
     op, (_, height, width, depth) = node.op, filters.weights.shape

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint.codegen.dsl import I8, I16, I32, U8, U16, Type, Val, concatenate
+from zeropoint.codegen.dsl import F32, I8, I16, I32, I64, U8, U16, Type, Val, concatenate
 
 BLOCK_BITS = 128
 """Wide vectors interleave and pack within blocks of this size, since crossing them is slow."""
@@ -14,11 +14,19 @@ BLOCK_BITS = 128
 class Dot(enum.Enum):
     """How one 32-bit lane multiplies a group of inputs by a group of weights and adds them to its sum."""
 
-    FLOAT = ("float32", "float32")
-    WORDS = ("int16", "int16")
-    BYTES = ("uint8", "int8")
-    BYTE_PAIRS = ("uint8", "int8", "saturating")
+    FLOAT = ("float32", "float32", 1)
+    WORD = ("int16", "int16", 1)
+    WORDS = ("int16", "int16", 2)
+    BYTE = ("int8", "int8", 1)
+    BYTES = ("uint8", "int8", 4)
+    BYTE_PAIRS = ("uint8", "int8", 4, "saturating")
     """As BYTES, but each half of the group saturates at 16 bits. The weights must rule that out."""
+    SIGNED_BYTES = ("int8", "int8", 4)
+    SIGNED_PAIRS = ("int8", "int8", 4, "wrapping")
+    """As SIGNED_BYTES, but the two halves of the group are first added in 16 bits, so no weight may be -128.
+
+    A vector of weights holds the first half of every lane's group, and then the second halves.
+    """
 
     @property
     def input(self) -> np.dtype:
@@ -30,6 +38,11 @@ class Dot(enum.Enum):
 
     @property
     def group(self) -> int:
+        return self.value[2]
+
+    @property
+    def vectors(self) -> int:
+        """The vectors of sums that one full vector of inputs has a channel for."""
         return 4 // self.input.itemsize
 
 
@@ -46,7 +59,17 @@ class Target:
     registers: int
     dots: dict[Dot, int]
     """The forms of dot product worth using, and the instructions that each takes."""
+    widening: Dot | None = None
+    """A form with a group of one that takes one instruction, and so saves depthwise layers their interleaving."""
+    multiplies_by_lane: bool = False
+    """Whether a dot product can take its inputs from any one lane, so that one load serves several."""
+    load_cost: float = 0.6
+    """In arithmetic instructions. On a large core, a load takes about half the resources of one."""
     has_fma: bool = False
+    is_microcontroller: bool = False
+    """Addresses have 32 bits, there is no cache, and the sizes of code, weights and arena count before speed."""
+    architecture: str = ""
+    """The first part of LLVM's triple. Empty for a target that suits any."""
     features: tuple[str, ...] = ()
     """What the CPU must have, in LLVM's spelling."""
     tune: str = "generic"
@@ -57,18 +80,38 @@ class Target:
         return self.vector_bits // 32
 
     def lanes_of(self, element: Type) -> int:
-        return self.vector_bits // element.bits
+        return max(self.vector_bits // element.bits, 1)
+
+    @property
+    def index_type(self) -> Type:
+        return I32 if self.is_microcontroller else I64
+
+    def tile_registers(self, form: Dot, pixels: int, vectors: int) -> int:
+        """The sums, the weights if several pixels share them, an input, and the dot product's temporaries."""
+        return pixels * vectors + (vectors if pixels > 1 else 1) + self.dots[form]
 
     def emulated(self, features: tuple[str, ...] = ()) -> "Target":
         """The same widths, tiles and layouts over the portable primitives, for a CPU with the given features."""
-        return Target(f"{self.name}-emulated", self.vector_bits, self.registers, self.dots, self.has_fma, features)
+        own = {"name": f"{self.name}-emulated", "architecture": "", "features": features, "tune": "generic"}
+        return _Emulated(**vars(self) | own, original=self)
 
-    def dot(self, form: Dot, total: Val, x: Val, weights: Val) -> Val:
-        """Add to each lane of `total` the products of the group of x and the group of weights in that lane."""
+    def dot(self, form: Dot, total: Val, x: Val, weights: Val, lane: int | None = None) -> Val:
+        """Add to each lane of `total` the products of the group of x and the group of weights in that lane.
+
+        With `lane`, all lanes take the group in that lane of x.
+        """
+        if lane is not None:
+            x = x.view(F32 if form is Dot.FLOAT else I32).shuffle([lane] * total.lanes)
         if form is Dot.FLOAT:
             return self.multiply_add(x, weights, total)
+        if form.group == 1:
+            return total + x.to(I32) * weights.to(I32)
         if form is Dot.WORDS:
             return self._dot_words(total, x.view(I16), weights.view(I16))
+        if form is Dot.SIGNED_BYTES:
+            return self._dot_signed_bytes(total, x.view(I8), weights.view(I8))
+        if form is Dot.SIGNED_PAIRS:
+            return self._dot_signed_pairs(total, x.view(I16), weights.view(I8))
         dot = self._dot_bytes if form is Dot.BYTES else self._dot_byte_pairs
         return dot(total, x.view(U8), weights.view(I8))
 
@@ -80,6 +123,14 @@ class Target:
 
     def _dot_byte_pairs(self, total: Val, x: Val, weights: Val) -> Val:
         return total + _sum_neighbours(_sum_neighbours(x.to(I32) * weights.to(I32)).clamp(-32768, 32767))
+
+    def _dot_signed_bytes(self, total: Val, x: Val, weights: Val) -> Val:
+        return Target._dot_bytes(self, total, x, weights)
+
+    def _dot_signed_pairs(self, total: Val, pairs: Val, weights: Val) -> Val:
+        half = pairs.lanes
+        products = pairs.shuffle([*range(0, half, 2), *range(1, half, 2)]).view(I8).to(I16) * weights.to(I16)
+        return total + _sum_neighbours((products.part(0, half) + products.part(half, half)).to(I32))
 
     def multiply_add(self, a: Val, b: Val | float, c: Val | float) -> Val:
         """a * b + c: rounded once if the target `has_fma`, and otherwise twice."""
@@ -106,6 +157,14 @@ class Target:
             a.shuffle(np.stack([half, half + a.lanes], -1).ravel().tolist(), b) for half in lanes.swapaxes(0, 1)
         )
         return low, high
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Emulated(Target):
+    original: Target
+
+    def tile_registers(self, form: Dot, pixels: int, vectors: int) -> int:
+        return self.original.tile_registers(form, pixels, vectors)
 
 
 def pack_order(source: Type, vectors: int = 2) -> list[int]:

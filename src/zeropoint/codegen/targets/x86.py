@@ -28,14 +28,26 @@ class Avx2(Target):
         return a.function.call(U16.times(2 * a.lanes), "llvm.x86.avx2.packusdw", a, b)
 
 
-class Avx512Vnni(Target):
-    # LLVM has changed the operand types of these intrinsics, but it upgrades the original spelling.
+class Vnni(Target):
+    """AVX-VNNI and AVX-512 VNNI share their intrinsics, and the features choose the encoding."""
+
+    def _accumulate(self, name: str, total: Val, x: Val, weights: Val) -> Val:
+        # LLVM has changed the operand types of these intrinsics, but it upgrades the original spelling.
+        intrinsic = f"llvm.x86.avx512.{name}.{self.vector_bits}"
+        return x.function.call(total.type, intrinsic, total, x.view(I32), weights.view(I32))
+
     def _dot_words(self, total: Val, x: Val, weights: Val) -> Val:
-        return x.function.call(total.type, "llvm.x86.avx512.vpdpwssd.512", total, x.view(I32), weights.view(I32))
+        return self._accumulate("vpdpwssd", total, x, weights)
 
     def _dot_bytes(self, total: Val, x: Val, weights: Val) -> Val:
-        return x.function.call(total.type, "llvm.x86.avx512.vpdpbusd.512", total, x.view(I32), weights.view(I32))
+        return self._accumulate("vpdpbusd", total, x, weights)
 
+
+class AvxVnni(Vnni, Avx2):
+    pass
+
+
+class Avx512Vnni(Vnni):
     def pack(self, a: Val, b: Val) -> Val:
         narrow, name = (I16, "packssdw") if a.type.bits == 32 else (U8, "packuswb")
         return a.function.call(narrow.times(2 * a.lanes), f"llvm.x86.avx512.{name}.512", a, b)
@@ -50,8 +62,19 @@ AVX2 = Avx2(
     registers=16,
     dots={Dot.FLOAT: 1, Dot.WORDS: 2, Dot.BYTE_PAIRS: 3},
     has_fma=True,
+    architecture="x86_64",
     features=("avx2", "fma", "f16c"),
     tune="znver3",
+)
+AVX_VNNI = AvxVnni(
+    "x86-64-avxvnni",
+    vector_bits=256,
+    registers=16,
+    dots={Dot.FLOAT: 1, Dot.WORDS: 1, Dot.BYTES: 1},
+    has_fma=True,
+    architecture="x86_64",
+    features=(*AVX2.features, "avxvnni"),
+    tune="alderlake",
 )
 AVX512_VNNI = Avx512Vnni(
     "x86-64-avx512vnni",
@@ -59,6 +82,7 @@ AVX512_VNNI = Avx512Vnni(
     registers=32,
     dots={Dot.FLOAT: 1, Dot.WORDS: 1, Dot.BYTES: 1},
     has_fma=True,
+    architecture="x86_64",
     features=(*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"),
     tune="znver4",
 )

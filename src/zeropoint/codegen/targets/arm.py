@@ -1,0 +1,107 @@
+"""The Arm targets: the only place that names an Arm intrinsic."""
+
+from zeropoint.codegen.dsl import I8, I16, I32, U8, U16, Type, Val, concatenate
+from zeropoint.codegen.targets.portable import Dot, Target
+
+
+def _alternate(x: Val, lane: int | None = None) -> list[Val]:
+    """The low and then the high 16 bits of each 32-bit lane, or those of one lane four times."""
+    halves = x.view(I16)
+    return [halves.shuffle(range(i, halves.lanes, 2) if lane is None else [2 * lane + i] * 4) for i in (0, 1)]
+
+
+def _long_product(a: Val, b: Val) -> Val:
+    wide = Type("i", 2 * a.type.bits, a.lanes)
+    return a.function.call(wide, f"llvm.aarch64.neon.smull.{wide.suffix}", a, b)
+
+
+def _narrowed(name: str, element: Type, a: Val, b: Val) -> Val:
+    half = element.times(a.lanes)
+    return concatenate([x.function.call(half, f"llvm.aarch64.neon.{name}.{half.suffix}", x) for x in (a, b)])
+
+
+class Neon(Target):
+    """LLVM joins each product and the addition after it into one `smlal`, and `saddlp` and its addition likewise."""
+
+    def dot(self, form: Dot, total: Val, x: Val, weights: Val, lane: int | None = None) -> Val:
+        if form is Dot.WORDS:
+            even, odd = map(_long_product, _alternate(x, lane), _alternate(weights))
+            return total + even + odd
+        if form is Dot.SIGNED_PAIRS:
+            inputs = [pairs.view(I8) for pairs in _alternate(x, lane)]
+            first, second = (_long_product(inputs[i], weights.view(I8).part(8 * i, 8)) for i in (0, 1))
+            return total + total.function.call(total.type, "llvm.aarch64.neon.saddlp.v4i32.v8i16", first + second)
+        return super().dot(form, total, x, weights, lane)
+
+    def _dot_signed_bytes(self, total: Val, x: Val, weights: Val) -> Val:
+        return x.function.call(total.type, "llvm.aarch64.neon.sdot.v4i32.v16i8", total, x, weights)
+
+    def tile_registers(self, form: Dot, pixels: int, vectors: int) -> int:
+        """Each pixel keeps its inputs for several steps. The temporaries let an in-order core overlap products."""
+        weights = vectors * (2 if form in (Dot.WORDS, Dot.SIGNED_PAIRS) else 1) if pixels > 1 else 2
+        return pixels * vectors + pixels + weights + (4 if form is Dot.SIGNED_PAIRS else 1)
+
+    def pack(self, a: Val, b: Val) -> Val:
+        return _narrowed("sqxtn", I16, a, b) if a.type.bits == 32 else _narrowed("sqxtun", U8, a, b)
+
+    def pack_unsigned(self, a: Val, b: Val) -> Val:
+        return _narrowed("sqxtun", U16, a, b)
+
+
+class CortexM4(Target):
+    """A vector is one core register, in which the DSP extension sees two words or four bytes."""
+
+    def _dot_words(self, total: Val, x: Val, weights: Val) -> Val:
+        return x.function.call(I32, "llvm.arm.smlad", x.view(I32), weights.view(I32), total)
+
+    def _dot_signed_bytes(self, total: Val, x: Val, weights: Val) -> Val:
+        def even_and_odd(packed: Val) -> list[Val]:
+            word = packed.view(I32)
+            return [word.function.call(I32, "llvm.arm.sxtb16", v) for v in (word, word.apply("fshr", word, 8))]
+
+        for pair in zip(even_and_odd(x), even_and_odd(weights), strict=True):
+            total = self._dot_words(total, *pair)
+        return total
+
+    def tile_registers(self, form: Dot, pixels: int, vectors: int) -> int:
+        """Bytes take two registers once they are widened, and two pointers and a counter share the same file."""
+        return pixels * vectors + (vectors + 1) * (2 if form is Dot.SIGNED_BYTES else 1) + 3
+
+
+NEON = Neon(
+    "aarch64-neon",
+    vector_bits=128,
+    registers=32,
+    dots={Dot.FLOAT: 1, Dot.WORDS: 2, Dot.SIGNED_PAIRS: 3},
+    widening=Dot.WORD,
+    multiplies_by_lane=True,
+    has_fma=True,
+    architecture="aarch64",
+    features=("neon",),
+    tune="cortex-a53",
+)
+DOTPROD = Neon(
+    "aarch64-dotprod",
+    vector_bits=128,
+    registers=32,
+    dots={Dot.FLOAT: 1, Dot.WORDS: 2, Dot.SIGNED_BYTES: 1},
+    widening=Dot.WORD,
+    multiplies_by_lane=True,
+    has_fma=True,
+    architecture="aarch64",
+    features=("neon", "dotprod"),
+    tune="cortex-a55",  # An in-order core needs the schedule, and its out-of-order neighbours do not mind it.
+)
+CORTEX_M4 = CortexM4(
+    "cortex-m4",
+    vector_bits=32,
+    registers=13,
+    dots={Dot.FLOAT: 1, Dot.WORDS: 1, Dot.SIGNED_BYTES: 2},
+    widening=Dot.BYTE,
+    load_cost=3,  # With the two instructions that widen what was loaded.
+    has_fma=True,
+    is_microcontroller=True,
+    architecture="thumbv7em",
+    features=("dsp", "vfp4d16sp"),
+    tune="cortex-m4",
+)
