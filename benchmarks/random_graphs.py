@@ -1,0 +1,65 @@
+"""Compare native code with the reference on many seeded random graphs, each in a process of its own.
+
+    python benchmarks/random_graphs.py 5000 [--first SEED] [--jobs N]
+
+A graph that differs or crashes is cut down to its shortest failing start and printed. The status is then 1.
+"""
+
+import argparse
+import multiprocessing
+import os
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+os.environ |= {"ZEROPOINT_CACHE_MB": "0", "OPENBLAS_NUM_THREADS": "1"}
+
+from support.random_graphs import RandomGraph
+
+FORK = multiprocessing.get_context("fork")
+SECONDS = 300
+
+
+def passes(graph):
+    child = FORK.Process(target=graph.check)
+    child.start()
+    child.join(SECONDS)
+    child.kill()
+    child.join()
+    return child.exitcode == 0
+
+
+def trial(seed):
+    """The graph's target, its ops, and whether it was exact."""
+    graph = RandomGraph(seed)
+    if not (is_exact := passes(graph)):
+        starts = (RandomGraph(seed, steps) for steps in range(1, graph.steps))
+        shortest = next((start for start in starts if not passes(start)), graph)
+        print(f"RandomGraph({seed}, {shortest.steps}) fails on {shortest}\n", flush=True)
+    return graph.target, [type(node.op).__name__ for node in graph.graph.nodes], is_exact
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    targets, ops, exact = Counter(), Counter(), 0
+    with ProcessPoolExecutor(options.jobs, FORK) as pool:
+        for target, names, is_exact in pool.map(trial, range(options.first, options.first + options.count)):
+            targets[target] += 1
+            ops.update(names)
+            exact += is_exact
+            if targets.total() % 100 == 0:
+                print(f"{exact:,} of {targets.total():,} are exact so far", flush=True)
+    print(f"{exact:,} of {options.count:,} graphs are exact; they have {ops.total():,} ops of {len(ops)} kinds")
+    for counts in (targets, ops):
+        print(", ".join(f"{name} {count:,}" for name, count in counts.most_common()))
+    return exact != options.count
+
+
+if __name__ == "__main__":
+    sys.exit(main())
