@@ -80,4 +80,6 @@ def test_clamping_does_not_hide_the_results(name, dtype):
 
 
 def test_every_operator_has_random_models():
-    assert {name for name, _ in GENERATORS} == set(RULES)
+    with_own_tests = (".control", ".recurrent")  # State needs more than one operator or one run.
+    stateless = {name for name, rule in RULES.items() if not rule.translate.__module__.endswith(with_own_tests)}
+    assert {name for name, _ in GENERATORS} == stateless
