@@ -3,7 +3,7 @@
 from zeropoint.errors import InvalidInput
 from zeropoint.frontends.files import ModelSource, read
 from zeropoint.ir import Graph
-from zeropoint.runtime.options import Options
+from zeropoint.runtime.options import LOOP_TIMEOUT, Options
 from zeropoint.runtime.session import Session
 
 
@@ -14,6 +14,7 @@ def compile(
     threads: int = 1,
     arithmetic: str | None = None,
     strict: bool = False,
+    loop_timeout: float = LOOP_TIMEOUT,
 ) -> Session:
     """Make a session from a graph. The options are those of `load`.
 
@@ -27,7 +28,7 @@ def compile(
             hint="pass the arithmetic to `read`, or set each op's rounding",
         )
     graph.check()
-    return Session(graph, Options(backend, target, threads, strict))
+    return Session(graph, Options(backend, target, threads, strict, loop_timeout))
 
 
 def load(
@@ -37,12 +38,14 @@ def load(
     threads: int = 1,
     arithmetic: str | None = None,
     strict: bool = False,
+    loop_timeout: float = LOOP_TIMEOUT,
 ) -> Session:
     """Read a model and make it ready to run.
 
     `backend` is "native" (generated machine code) or "reference" (NumPy), and `target` names the instruction
     set. Neither they nor `threads` change an integer result. `arithmetic` names the rounding rules; None is
     the format's own. With `strict`, an op without a native kernel is refused, not left to NumPy.
+    A loop in the model may take `loop_timeout` seconds.
     """
-    options = Options(backend, target, threads, strict)
+    options = Options(backend, target, threads, strict, loop_timeout)
     return Session(read(path_or_bytes, arithmetic), options)

@@ -22,11 +22,11 @@ _MAX_LOOP_TIMEOUT = 15
 class Compilation:
     """Made by `compile`. Any number of threads may use it at once, and later changes to the model do not affect it."""
 
-    def __init__(self, model: Model, options: Options, loop_timeout: float) -> None:
+    def __init__(self, model: Model, options: Options) -> None:
         translator = Translator()
         self.inputs, self.outputs = model.inputs, model.outputs
         self._program = translator.program(model)
-        self._executor = StagedExecutor(self._program, options, loop_timeout)
+        self._executor = StagedExecutor(self._program, options)
         shapes = [x.dimensions for x in self.inputs]
         known = all(slot.dimensions == shape for slot, shape in zip(self._program.inputs, shapes, strict=True))
         if known and translator.optional.isdisjoint(self.inputs):
@@ -83,4 +83,4 @@ def compile(
         raise InvalidInput(f"compile takes a Model, not {type(model).__name__}")
     if not isinstance(loop_timeout, numbers.Real) or not 0 < loop_timeout <= _MAX_LOOP_TIMEOUT:
         raise InvalidInput(f"loop_timeout must be above 0 and at most {_MAX_LOOP_TIMEOUT} s, not {loop_timeout!r}")
-    return Compilation(model, Options(backend, target, threads, strict), float(loop_timeout))
+    return Compilation(model, Options(backend, target, threads, strict, float(loop_timeout)))

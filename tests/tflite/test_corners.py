@@ -201,10 +201,11 @@ def test_a_convolution_may_lack_its_bias(bias, backend):
     assert zeropoint.load(bytes(model), **backend).run(*model.feeds)[0].item() == 15
 
 
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", [name for name in RULES if not name.startswith("custom")])
 def test_the_newest_version_is_that_of_litert(name):
     def model(version):
-        return Model(Operator(name, [floats([1])], [Tensor("float32")], version=version))
+        options = {"name": "any", "attributes": [0]} if name == "STABLEHLO_COMPOSITE" else {}
+        return Model(Operator(name, [floats([1])], [Tensor("float32")], options, version))
 
     litert_interpreter(model(RULES[name].newest_version))
     with pytest.raises(ValueError, match="Didn't find op"):

@@ -10,7 +10,8 @@ from typing import Protocol
 import numpy as np
 
 from zeropoint.arithmetic import Element
-from zeropoint.ir import Builder, Origin, Shape, Value
+from zeropoint.errors import UnsupportedModel
+from zeropoint.ir import Builder, Graph, Node, Op, Origin, Shape, Tensor, TensorType, Value, define_op
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,10 @@ class Slot:
         if self.dimensions is None:
             return "any"
         return f"[{', '.join('any' if size is None else str(size) for size in self.dimensions)}]"
+
+
+class NotYetKnown(Exception):
+    """A step needs the contents of a tensor that has still to be computed."""
 
 
 class Scope(Protocol):
@@ -96,3 +101,39 @@ class Program:
     inputs: tuple[Slot, ...]
     outputs: tuple[Slot, ...]
     steps: tuple[Step, ...]
+
+
+@define_op
+class Staged(Op):
+    """A whole program as the one node of a graph. Its results may have other shapes than those that it declares."""
+
+    program: Program
+    declared: tuple[TensorType, ...]
+
+    def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        return self.declared
+
+    def reference(self, *inputs: Tensor) -> tuple[np.ndarray, ...]:
+        raise UnsupportedModel("the model's shapes or control flow depend on its data, so only a session can run it")
+
+    def __str__(self) -> str:
+        return f"Staged({len(self.program.steps)} steps)"
+
+
+def staged_graph(
+    program: Program,
+    inputs: Sequence[Value],
+    declared: Sequence[TensorType],
+    names: Sequence[str],
+    traced: Sequence[int | str] = (),
+) -> Graph:
+    """The graph that stands for a program, whose outputs are those that `names` names and then the traced ones."""
+    results = tuple(map(Value, declared))
+    node = Node(Staged(program, tuple(declared)), tuple(inputs), results, Origin(0, "the whole model"))
+    keyed = dict(zip(traced, results[len(names) :], strict=True))
+    return Graph(tuple(inputs), results[: len(names)], (node,), tuple(names), keyed)
+
+
+def is_staged(graph: Graph) -> bool:
+    """Whether a graph only stands for a program."""
+    return len(graph.nodes) == 1 and isinstance(graph.nodes[0].op, Staged)

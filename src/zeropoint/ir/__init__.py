@@ -1,7 +1,7 @@
 """The one immutable IR that every front end produces and both back ends consume."""
 
 from zeropoint.ir.builder import Builder
-from zeropoint.ir.graph import Graph, Node, Origin, Resizer, Value
+from zeropoint.ir.graph import Graph, Node, Origin, Resizer, State, Value
 from zeropoint.ir.op import Op, define_op
 from zeropoint.ir.types import Shape, Tensor, TensorType
 
@@ -13,6 +13,7 @@ __all__ = [
     "Origin",
     "Resizer",
     "Shape",
+    "State",
     "Tensor",
     "TensorType",
     "Value",

@@ -19,7 +19,8 @@ _MAX_FOLDED_GROWTH_ELEMENTS = 1 << 16
 class Builder:
     """Collects inputs, constants and ops, and checks each as it is added."""
 
-    def __init__(self) -> None:
+    def __init__(self, folds_all: bool = False) -> None:
+        self._folds_all = folds_all
         self._inputs: list[Value] = []
         self._nodes: list[Node] = []
         self._traced: dict[int | str, Value] = {}
@@ -56,7 +57,7 @@ class Builder:
             self._applied += 1
             tensors = [Tensor(value.element, value.data) for value in inputs if value.data is not None]
             growth = sum(t.size for t in types) - sum(value.type.size for value in inputs)
-            if len(tensors) == len(inputs) and growth <= _MAX_FOLDED_GROWTH_ELEMENTS:
+            if len(tensors) == len(inputs) and (self._folds_all or growth <= _MAX_FOLDED_GROWTH_ELEMENTS):
                 results = zip(op.evaluate(tensors), types, strict=True)
                 return tuple(self.constant(data, t.quantization, name) for data, t in results)
         outputs = tuple(Value(t, name) for t in types)

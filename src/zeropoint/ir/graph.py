@@ -1,8 +1,8 @@
 """Values, nodes and graphs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -76,6 +76,16 @@ class Resizer(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class State:
+    """A tensor that lives from run to run. Nodes read it as `before`, and the next run gets `after` in its place."""
+
+    name: str
+    before: Value
+    after: Value
+    initial: np.ndarray = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
 class Graph:
     """A static computation. Nodes are in an order in which they can run."""
 
@@ -90,6 +100,29 @@ class Graph:
     arithmetic: str | None = None
     """The named arithmetic that chose the ops' rounding rules, if one did."""
     resizer: Resizer | None = None
+    state: tuple[State, ...] = ()
+    """Only sessions know of it. Passes and executors take the `stateless` graph."""
+    entry_points: Mapping[str, Callable[[], "Graph"]] = field(default_factory=dict)
+    """What makes the graph of each of the model's signatures. All have the same state."""
+
+    def stateless(self) -> "Graph":
+        """The graph that takes the state after its inputs, and returns the new state after its outputs."""
+        if not self.state:
+            return self
+        inputs = (*self.inputs, *(variable.before for variable in self.state))
+        outputs = (*self.outputs, *(variable.after for variable in self.state))
+        names = (*self.output_names, *(variable.name for variable in self.state))
+        return replace(
+            self, inputs=inputs, outputs=outputs, output_names=names, resizer=None, state=(), entry_points={}
+        )
+
+    def with_state(self, initial: Mapping[str, np.ndarray]) -> "Graph":
+        """The reverse of `stateless`: the last inputs and outputs become state, with these names and first values."""
+        if not (count := len(initial)):
+            return self
+        state = tuple(map(State, initial, self.inputs[-count:], self.outputs[-count:], initial.values()))
+        inputs, outputs, names = self.inputs[:-count], self.outputs[:-count], self.output_names[:-count]
+        return replace(self, inputs=inputs, outputs=outputs, output_names=names, state=state + self.state)
 
     @property
     def macs(self) -> int:
@@ -105,7 +138,11 @@ class Graph:
 
     def check(self) -> None:
         """Refuse a graph that reads a value before it exists, makes one twice, or misstates a type."""
-        known = set(self.inputs)
+        for variable in self.state:
+            if not variable.before.type.dtype == variable.after.type.dtype == variable.initial.dtype:
+                raise InvalidModel(f"the state {variable.name!r} does not keep one dtype")
+        whole = self.stateless()
+        known = set(whole.inputs)
         for node in self.nodes:
             with located(node.origin):
                 if any(value.data is None and value not in known for value in node.inputs):
@@ -116,7 +153,7 @@ class Graph:
                 if inferred != tuple(value.type for value in node.outputs):
                     raise InvalidModel(f"its result must have type {', '.join(map(str, inferred))}")
             known.update(node.outputs)
-        if any(value.data is None and value not in known for value in self.outputs):
+        if any(value.data is None and value not in known for value in whole.outputs):
             raise InvalidModel("an output is not computed by the graph")
 
     def __str__(self) -> str:
@@ -131,7 +168,9 @@ class Graph:
             )
 
         lines = [f"input {show([value])}: {value.type}" for value in self.inputs]
+        lines += [f"state {show([variable.before])}: {variable.before.type}" for variable in self.state]
         for node in self.nodes:
             types = ", ".join(str(value.type) for value in node.outputs)
             lines.append(f"{show(node.outputs)} = {node.op} of {show(node.inputs)}: {types}  # {node.origin}")
+        lines += [f"next {show([variable.before])} = {show([variable.after])}" for variable in self.state]
         return "\n".join([*lines, f"output {show(self.outputs)}"])

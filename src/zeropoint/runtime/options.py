@@ -1,5 +1,6 @@
 """The choices that turn a graph into something that runs."""
 
+import numbers
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from zeropoint.runtime.executor import Executor
 from zeropoint.runtime.reference import ReferenceExecutor
 
 BACKENDS = ("native", "reference")
+LOOP_TIMEOUT = 10.0
+"""The seconds that a loop of a model may take, unless the caller says otherwise."""
 
 
 @dataclass(frozen=True)
@@ -20,12 +23,15 @@ class Options:
     threads: int = 1
     strict: bool = False
     """Whether the native back end refuses an op that it would have to leave to the reference executor."""
+    loop_timeout: float = LOOP_TIMEOUT
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:
             raise InvalidInput(f"there is no back end named {self.backend!r}", f"choose from: {', '.join(BACKENDS)}")
         if not isinstance(self.threads, int | np.integer) or self.threads < 1:
             raise InvalidInput(f"threads must be a whole number, at least 1, not {self.threads!r}")
+        if not isinstance(self.loop_timeout, numbers.Real) or not self.loop_timeout > 0:
+            raise InvalidInput(f"loop_timeout must be a positive number of seconds, not {self.loop_timeout!r}")
 
     def executor(self, graph: Graph) -> Executor:
         if self.backend == "reference":

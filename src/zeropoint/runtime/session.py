@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,10 @@ import numpy as np
 from zeropoint.errors import InvalidInput, located
 from zeropoint.ir import Graph, Origin, Shape, Value
 from zeropoint.runtime.buffers import enough_memory
-from zeropoint.runtime.options import Executor, Options
+from zeropoint.runtime.executor import Executor
+from zeropoint.runtime.options import Options
+from zeropoint.runtime.staged import executor_of
+from zeropoint.runtime.state import Memory, with_fitting_state
 
 _CACHED_SHAPES = 8
 
@@ -34,17 +37,54 @@ def _info(name: str, value: Value) -> TensorInfo:
 
 
 class Session:
-    """Made by `zeropoint.load` or `zeropoint.compile`. Any number of threads may use one session at once."""
+    """Made by `zeropoint.load` or `zeropoint.compile`. Any number of threads may use one session at once.
 
-    def __init__(self, graph: Graph, options: Options) -> None:
+    If the model has state, their runs take turns.
+    """
+
+    def __init__(self, graph: Graph, options: Options, memory: Memory | None = None) -> None:
         self.graph = graph
         self.inputs = tuple(_info(value.name, value) for value in graph.inputs)
         self.outputs = tuple(map(_info, graph.output_names, graph.outputs))
         self._options = options
-        self._executor = options.executor(graph)
-        self._direct = self._executor.direct
+        self._memory = memory or Memory.of(graph.state)
+        self._executor = executor_of(graph.stateless(), options)
+        self._direct = self._memory.carried_by(self._executor.direct)
         self._names = dict.fromkeys(info.name for info in self.inputs).keys()
         self._variant = functools.lru_cache(_CACHED_SHAPES)(functools.partial(_variant, graph, options))
+        self._signatures: dict[str, Session] = {}
+
+    @property
+    def is_stateful(self) -> bool:
+        """Whether a run's results depend on the runs before it."""
+        return bool(self.graph.state)
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        """A copy of all that the model remembers, which `reset` can bring back."""
+        return self._memory.copies()
+
+    def reset(self, state: Mapping[str, Any] | None = None) -> None:
+        """Forget all earlier runs, or go back to an earlier `state`."""
+        with located(self.graph.source):
+            self._memory.reset(state or {})
+
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        """The keys that `signature` takes."""
+        return tuple(self.graph.entry_points)
+
+    def signature(self, key: str) -> "Session":
+        """The session of one of the model's signatures, which shares its state with this one."""
+        with located(self.graph.source):
+            if key not in self.signatures:
+                listed = ", ".join(map(repr, self.signatures)) or "none"
+                raise InvalidInput(f"the model has no signature named {key!r}", f"it has: {listed}")
+            if key in self._signatures:
+                return self._signatures[key]
+            with located(f"signature {key!r}"):
+                graph = self.graph.entry_points[key]()
+        return self._signatures.setdefault(key, Session(graph, self._options, self._memory))
 
     @property
     def arena_bytes(self) -> int:
@@ -70,29 +110,49 @@ class Session:
             outputs = self._direct(tuple(map(by_name.get, self._names)))
             if outputs is not None:
                 return outputs
-        executor, arrays = self._prepare(inputs, named)
-        self._direct = executor.direct  # The next inputs will probably have the same shapes.
-        return executor.run(arrays)
+        arrays = self._checked(inputs, named)
+        graph, executor = self._for_shapes(arrays)
+        self._direct = self._memory.carried_by(executor.direct)  # The next inputs will probably have the same shapes.
+        return self._memory.carried_by(lambda given: executor.run(with_fitting_state(graph, given)))(tuple(arrays))
+
+    def map(self, inputs: Iterable[Any], workers: int | None = None) -> Iterator[list[np.ndarray]]:
+        """Yield what `run` gives for each item, in order. An item is an array, or a tuple or dictionary of them.
+
+        `workers` runs go on at once, by default enough to use all cores, and `inputs` is read only a little ahead.
+        A model with state takes the items one after another, and carries its state through them.
+        """
+        # Imported here, since a single run should not wait for the thread pool's modules.
+        from zeropoint.runtime.streaming import count_workers, map_runs
+
+        workers = count_workers(workers, self._options.threads)
+        return map_runs(self.run, iter(inputs), 1 if self.is_stateful else workers)
 
     def trace(self, /, *inputs: Any, **named: Any) -> dict[int | str, np.ndarray]:
         """Run the model, and return its inputs and the result of every operator, by the file's tensor index.
 
-        This runs a second program, compiled on first use, in which no tensor is fused away or overwritten.
+        This runs a second program, compiled on first use, in which no tensor is fused away or overwritten. It starts
+        from the present state, and leaves that as it is.
         """
         arrays = self._checked(inputs, named)
         graph, executor = self._variant(tuple(array.shape for array in arrays), True)
-        return dict(zip(graph.traced, executor.run(arrays), strict=True))
+        return dict(
+            zip(graph.traced, executor.run(with_fitting_state(graph, (*arrays, *self._memory.arrays))), strict=False)
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Session, (self.graph, self._options)
+        return Session, (self.graph, self._options, self._memory)
 
-    def _prepare(self, positional: Sequence[Any], named: Mapping[str, Any]) -> tuple[Executor, list[np.ndarray]]:
-        """The executor for inputs of these shapes, and the inputs as it takes them."""
+    def _prepare(self, positional: Sequence[Any], named: Mapping[str, Any]) -> tuple[Executor, Sequence[np.ndarray]]:
+        """The executor for these inputs, and all that it takes: the inputs, and then the present state."""
         arrays = self._checked(positional, named)
+        graph, executor = self._for_shapes(arrays)
+        return executor, with_fitting_state(graph, (*arrays, *self._memory.arrays))
+
+    def _for_shapes(self, arrays: Sequence[np.ndarray]) -> tuple[Graph, Executor]:
         shapes = tuple(array.shape for array in arrays)
         if shapes == tuple(info.shape for info in self.inputs):
-            return self._executor, arrays
-        return self._variant(shapes, False)[1], arrays
+            return self.graph, self._executor
+        return self._variant(shapes, False)
 
     def _checked(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[np.ndarray]:
         if len(positional) == 1 and isinstance(positional[0], Mapping) and not named:
@@ -138,4 +198,4 @@ def _variant(graph: Graph, options: Options, shapes: tuple[Shape, ...], tracing:
     if tracing:
         names = tuple(map(str, graph.traced))
         graph = dataclasses.replace(graph, outputs=tuple(graph.traced.values()), output_names=names)
-    return graph, options.executor(graph)
+    return graph, executor_of(graph.stateless(), options)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zeropoint.errors import InvalidModel
-from zeropoint.frontends.program import Compute, LeadingRows, Program, Slot
+from zeropoint.frontends.program import Compute, LeadingRows, NotYetKnown, Program, Slot
 from zeropoint.ir import Builder, Graph, Shape, TensorType, Value
 
 
@@ -25,10 +25,6 @@ class Stage:
 
 class ContentsNeeded(Exception):
     """A step needs the contents of a slot of which only the shape was given."""
-
-
-class _NotYetKnown(Exception):
-    """A step needs the contents of a tensor that the stage has still to compute."""
 
 
 def live_slots(program: Program, position: int) -> tuple[Slot, ...]:
@@ -68,7 +64,7 @@ class StageTranslation:
             return value.data
         slot = self._sources.get(value)
         if slot is None:
-            raise _NotYetKnown
+            raise NotYetKnown
         if slot not in self._arrays:
             raise ContentsNeeded
         self._parameters.add(slot)
@@ -83,7 +79,7 @@ class StageTranslation:
                 break
             try:
                 made = self._translate_step(step)
-            except _NotYetKnown:
+            except NotYetKnown:
                 break
             results |= made
             end += 1

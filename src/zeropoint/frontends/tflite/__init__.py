@@ -2,7 +2,7 @@
 
 from zeropoint.arithmetic import LITERT, Arithmetic
 from zeropoint.frontends.tflite.model import is_tflite, parse
-from zeropoint.frontends.tflite.translate import Translator
+from zeropoint.frontends.tflite.translate import ModelFile, Translator
 from zeropoint.ir import Graph
 
 __all__ = ["is_tflite", "parse", "read_tflite"]
@@ -10,5 +10,4 @@ __all__ = ["is_tflite", "parse", "read_tflite"]
 
 def read_tflite(data: bytes, arithmetic: Arithmetic | None, source: str) -> Graph:
     """The graph of the model's main subgraph, for the input shapes stored in the file."""
-    main = parse(data)[0]
-    return Translator(main, arithmetic or LITERT, source).graph_for([record.shape for record in main.inputs])
+    return Translator(ModelFile(data, arithmetic or LITERT, source)).graph()

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from flatbuffers import flexbuffers
 
 from zeropoint import ops
 from zeropoint.arithmetic import Activation, Arithmetic, Element
 from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.frontends.program import LeadingRows
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.flatbuffer import Table
 from zeropoint.frontends.tflite.model import OperatorRecord, TensorRecord
@@ -31,6 +33,7 @@ class Context:
     record: OperatorRecord
     options: dict[str, Any]
     value_of: Callable[[TensorRecord], Value]
+    contents_of: Callable[[Value], np.ndarray]
 
     def optional(self, position: int) -> TensorRecord | None:
         return self.record.inputs[position] if position < len(self.record.inputs) else None
@@ -44,11 +47,13 @@ class Context:
     def inputs(self) -> list[Value]:
         return [self.input(position) for position in range(len(self.record.inputs))]
 
+    def contents(self, position: int) -> np.ndarray:
+        """The values of a parameter. If they are computed at run time, the operator is translated for each."""
+        return self.contents_of(self.input(position))
+
     def integers(self, position: int, role: str, count: int | None = None) -> list[int]:
-        """The values of an input that determines a shape, and so must be constant."""
-        data = self.input(position).data
-        if data is None:
-            raise UnsupportedModel(f"the {role} must be constant, but is computed at run time")
+        """The values of an input that determines a shape."""
+        data = self.contents(position)
         if data.dtype.kind not in "iu" or count not in (None, data.size):
             wanted = "integers" if count is None else f"{count} integer(s)"
             raise InvalidModel(f"the {role} must be {wanted}, not {data.dtype}{list(data.shape)}")
@@ -97,7 +102,11 @@ class Context:
         raise InvalidModel("its options are not a FlexBuffers map of numbers")
 
 
-Translation = Callable[[Context], Value | Sequence[Value]]
+Translation = Callable[[Context], Value | LeadingRows | Sequence[Value | LeadingRows]]
+
+
+StateInputs = Callable[[int], Sequence[int]]
+"""From the number of inputs, the positions of those that the operator updates. Their new values follow its results."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +116,7 @@ class Rule:
     inputs: tuple[int, int | None]
     """The least and the greatest number of inputs."""
     options: schema.Options
+    state: StateInputs
 
     def read_options(self, record: OperatorRecord) -> dict[str, Any]:
         """The operator's options by name. A field that the rule does not know is refused, never ignored."""
@@ -132,15 +142,54 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(
-    name: str, version: int, inputs: int | tuple[int, int | None], options: schema.Options = schema.NO_OPTIONS
+    name: str,
+    version: int,
+    inputs: int | tuple[int, int | None],
+    options: schema.Options = schema.NO_OPTIONS,
+    state: StateInputs = lambda inputs: (),
 ) -> Callable[[Translation], Translation]:
     """Register the translation of an operator, for op versions up to `version`. See `model.custom` for custom ops."""
 
     def register(translate: Translation) -> Translation:
-        RULES[name] = Rule(translate, version, (inputs, inputs) if isinstance(inputs, int) else inputs, options)
+        RULES[name] = Rule(translate, version, (inputs, inputs) if isinstance(inputs, int) else inputs, options, state)
         return translate
 
     return register
+
+
+_UNCOMPILED = "use the .tflite file that was given to that compiler"
+_CUSTOM_KINDS = {
+    "Flex": ("a TensorFlow op (Flex), which needs TensorFlow itself", "convert the model without SELECT_TF_OPS"),
+    "edgetpu-custom-op": ("a program made by the Edge TPU compiler", _UNCOMPILED),
+    "ethos-u": ("a program made by the Vela compiler for the Ethos-U", _UNCOMPILED),
+}
+
+
+def _unknown_operator(custom_name: str | None) -> UnsupportedModel:
+    if custom_name is None:
+        return UnsupportedModel("this operator is not supported")
+    for prefix, (kind, hint) in _CUSTOM_KINDS.items():
+        if custom_name.startswith(prefix):
+            return UnsupportedModel(f"this is {kind}", hint)
+    return UnsupportedModel(
+        "custom ops are not supported, since their code is not in the file", "convert the model with builtin ops only"
+    )
+
+
+def checked_rule(operator: OperatorRecord) -> Rule:
+    """The operator's rule, if that covers its version and its number of inputs."""
+    rule = RULES.get(operator.origin.name)
+    if rule is None:
+        raise _unknown_operator(operator.custom_name)
+    if operator.version < 1:
+        raise InvalidModel(f"op versions start at 1, but this one is {operator.version}")
+    if operator.version > rule.newest_version:
+        raise UnsupportedModel(f"op version {operator.version} is not supported, only up to {rule.newest_version}")
+    least, most = rule.inputs
+    if len(operator.inputs) < least or (most is not None and len(operator.inputs) > most):
+        wanted = least if most == least else f"{least} or more" if most is None else f"{least} to {most}"
+        raise InvalidModel(f"it has {len(operator.inputs)} inputs, but takes {wanted}")
+    return rule
 
 
 VARIANTS: dict[tuple[str, str], Translation] = {}

@@ -46,7 +46,8 @@ class Table:
         self._start = reference + _unpack("I", data, reference)
         layout = self._start - _unpack("i", data, self._start)
         slots = max(_unpack("H", data, layout) - 4, 0) // 2
-        self._offsets = span(data, layout + 4, 2 * slots, "a table")
+        self._offsets = bytes(span(data, layout + 4, 2 * slots, "a table"))
+        self._budget.spend(slots // 8)
 
     def _position(self, slot: int) -> int | None:
         if 2 * slot >= len(self._offsets):

@@ -1,5 +1,6 @@
 """A .tflite file as plain records. Parsing checks the container; whether an op can run is decided later."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +45,7 @@ class TensorRecord:
     """Whether a recurrent operator keeps its state here between runs."""
 
     def __str__(self) -> str:
-        return f"tensor {self.index} ({self.name!r})"
+        return f"tensor {self.index} ({self.name!r})" if self.index >= 0 else f"tensor {self.name!r}"
 
     def element(self) -> Element:
         with located(self):
@@ -94,6 +95,8 @@ class OperatorRecord:
     custom_options: bytes = b""
     intermediates: tuple[TensorRecord, ...] = ()
     """Tensors that only state the quantization of values inside the operator."""
+    bodies: tuple["Subgraph", ...] = ()
+    """The subgraphs of IF or WHILE, which `Dataflow` fills in."""
 
     @property
     def is_custom(self) -> bool:
@@ -107,6 +110,15 @@ class Subgraph:
     operators: tuple[OperatorRecord, ...]
     tensors: tuple[TensorRecord, ...] = ()
     name: str = ""
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A subgraph that a caller may run by a key, with names of its own for the inputs and outputs."""
+
+    subgraph: int
+    inputs: dict[str, TensorRecord]
+    outputs: dict[str, TensorRecord]
 
 
 def custom(name: str) -> str:
@@ -131,6 +143,23 @@ def parse(data: bytes) -> tuple[Subgraph, ...]:
     return subgraphs
 
 
+def signatures(data: bytes, subgraphs: Sequence[Subgraph]) -> dict[str, Signature]:
+    def signature(table: Table) -> Signature:
+        with located(f"signature {table.string(2)!r}"):
+            number = check_index(table.scalar(4, "I"), len(subgraphs), "subgraph")
+            tensors = subgraphs[number].tensors
+            inputs, outputs = (
+                {
+                    x.string(0): tensors[check_index(x.scalar(1, "I"), len(tensors), "tensor")]
+                    for x in table.tables(slot)
+                }
+                for slot in (0, 1)
+            )
+        return Signature(number, inputs, outputs)
+
+    return {table.string(2): signature(table) for table in Table(data).tables(7)}
+
+
 def _bytes(data: bytes, table: Table, slot: int, offset_slot: int) -> np.ndarray:
     offset, size = table.scalar(offset_slot, "Q"), table.scalar(offset_slot + 1, "Q")
     if offset > 1:  # Large models keep their weights behind the FlatBuffer; 1 is a placeholder.
@@ -138,7 +167,7 @@ def _bytes(data: bytes, table: Table, slot: int, offset_slot: int) -> np.ndarray
     return table.vector(slot, np.uint8)
 
 
-def _check_index(index: int, count: int, what: str) -> int:
+def check_index(index: int, count: int, what: str) -> int:
     if not 0 <= index < count:
         raise InvalidModel(f"{what} {index} does not exist: the file has {count}")
     return index
@@ -151,13 +180,12 @@ def _tensor(index: int, table: Table, buffers: list[np.ndarray]) -> TensorRecord
     quantization = table.table(4)
     with located(f"tensor {index}"):
         buffer = table.scalar(2, "I")
-        data = buffers[_check_index(buffer, len(buffers), "buffer")] if buffer else None
+        data = buffers[check_index(buffer, len(buffers), "buffer")] if buffer else None
     if data is not None and not data.size:
         data = None
     packed_bits = None if data is None else _PACKED_BITS.get(dtype)
     obstacles = {
         f"{dtype} tensors": dtype not in _NUMPY_TYPES and not packed_bits,
-        "variable tensors": table.scalar(5, "?"),
         "sparse tensors that are not constant": table.has(6) and data is None,
         "tensors in external files": table.scalar(10, "I"),
         "custom or blockwise scales": quantization and quantization.scalar(4, "B"),
@@ -183,11 +211,11 @@ def _subgraph(data: bytes, table: Table, codes: list[Table], buffers: list[np.nd
     tensors = [_tensor(index, tensor, buffers) for index, tensor in enumerate(table.tables(0))]
 
     def tensor(index: int) -> TensorRecord:
-        return tensors[_check_index(index, len(tensors), "tensor")]
+        return tensors[check_index(index, len(tensors), "tensor")]
 
     def operator(index: int, record: Table) -> OperatorRecord:
         with located(f"operator {index}"):
-            code = codes[_check_index(record.scalar(0, "I"), len(codes), "operator code")]
+            code = codes[check_index(record.scalar(0, "I"), len(codes), "operator code")]
             # Codes above 126 moved to a wider field, and files may fill in either one.
             name = schema.name_of(max(code.scalar(0, "b"), code.scalar(3, "i")), schema.OPERATORS, "builtin")
             custom_name = code.string(1) if name == "CUSTOM" else None

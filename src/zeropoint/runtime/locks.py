@@ -1,0 +1,25 @@
+"""Locks that a forked child finds open. The thread that held one in the parent does not exist there."""
+
+import os
+import threading
+import weakref
+
+
+class ForkSafeLock:
+    """Use `with owner.lock`. What it guards must be whole at every moment, since a child may see it at any."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        _all.add(self)
+
+
+_all: weakref.WeakSet[ForkSafeLock] = weakref.WeakSet()
+
+
+def _renew() -> None:
+    for owner in _all:
+        owner.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew)
