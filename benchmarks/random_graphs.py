@@ -2,12 +2,13 @@
 
     python benchmarks/random_graphs.py 5000 [--first SEED] [--jobs N]
 
-A graph that differs or crashes is cut down to its shortest failing start and printed. The status is then 1.
+A graph that differs, crashes or hangs is cut down to its shortest failing start and printed. The status is then 1.
 """
 
 import argparse
 import multiprocessing
 import os
+import resource
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -19,14 +20,17 @@ os.environ |= {"ZEROPOINT_CACHE_MB": "0", "OPENBLAS_NUM_THREADS": "1"}
 from support.random_graphs import RandomGraph
 
 FORK = multiprocessing.get_context("fork")
-SECONDS = 300
+CPU_SECONDS = 30  # A hundred times what the average graph takes.
+
+
+def check(graph):
+    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+    graph.check()
 
 
 def passes(graph):
-    child = FORK.Process(target=graph.check)
+    child = FORK.Process(target=check, args=[graph])
     child.start()
-    child.join(SECONDS)
-    child.kill()
     child.join()
     return child.exitcode == 0
 

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -121,7 +121,7 @@ def _progress(total: int) -> Iterator[Callable[["Row | None"], None]]:
 
     is_terminal = sys.stderr.isatty()
     columns = BarColumn(), MofNCompleteColumn(), "files", TimeRemainingColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_terminal)
+    bar = Progress(*columns, console=Console(stderr=True), transient=True)
     task, done, logged = bar.add_task("", total=total), 0, time.monotonic()
 
     def advance(row: "Row | None") -> None:
@@ -134,7 +134,7 @@ def _progress(total: int) -> Iterator[Callable[["Row | None"], None]]:
             logged = time.monotonic()
             _log(f"{done:,}/{total:,} files")
 
-    with bar:
+    with bar if is_terminal else nullcontext():
         yield advance
 
 
