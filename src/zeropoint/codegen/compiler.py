@@ -11,7 +11,7 @@ from zeropoint.codegen.kernels.copy import recode
 from zeropoint.codegen.lowering import Lowering, family_of, is_empty
 from zeropoint.codegen.memory import Constants, plan_arena
 from zeropoint.codegen.program import ARENA, CONSTANTS, ENTRY, FIRST_INPUT, Program, Stages, StepInfo
-from zeropoint.codegen.schedule import Address, Call, Stage, schedule
+from zeropoint.codegen.schedule import UNCACHED_LIMITS, Address, Call, Stage, schedule
 from zeropoint.codegen.steps import Slot, Step
 from zeropoint.codegen.targets import Target
 from zeropoint.errors import located
@@ -43,10 +43,15 @@ def generate(graph: Graph, target: Target, threads: int = 1, entry_linkage: str 
     lowering = Lowering(graph, target, recode)
     outputs = lowering.run()
     steps = lowering.steps
-    stages = schedule(steps, {placed.slot for placed in outputs}, threads)
+    external = {placed.slot: base for base, placed in enumerate([*lowering.inputs, *outputs], FIRST_INPUT)}
+    results = {placed.slot for placed in outputs}
+    if target.is_microcontroller:
+        choices = (schedule(steps, results, threads, limits) for limits in UNCACHED_LIMITS)
+        stages = min(choices, key=lambda stages: _footprint(stages, external))
+    else:
+        stages = schedule(steps, results, threads)
     calls = [call for stage in stages for task in stage for call in task]
 
-    external = {placed.slot: base for base, placed in enumerate([*lowering.inputs, *outputs], FIRST_INPUT)}
     offsets, arena_bytes = plan_arena(_lifetimes(stages, external))
     constants = Constants()
 
@@ -64,7 +69,7 @@ def generate(graph: Graph, target: Target, threads: int = 1, entry_linkage: str 
     distinct = {number: step.kernel for step, number in kernel_of.items()}
     names = [f"kernel{number}" for number in distinct]
 
-    table = call_table(calls, lambda call: kernel_of[call.step], locate).astype(f"i{target.index_type.itemsize}")
+    table = call_table(calls, target.index_type, lambda call: kernel_of[call.step], locate)
     entry = entry_function(names, table, constants.add(table), FIRST_INPUT + len(external))
     definitions = [kernel.text(name, "internal") for name, kernel in zip(names, distinct.values(), strict=True)]
     declarations = {name: text for f in [entry, *distinct.values()] for name, text in f.declarations.items()}
@@ -89,6 +94,11 @@ def _lifetimes(stages: Sequence[Stage], external: dict[Slot, int]) -> dict[Slot,
             if slot.data is None and slot not in external:
                 lifetimes[slot] = lifetimes.get(slot, (number,))[0], number
     return lifetimes
+
+
+def _footprint(stages: Sequence[Stage], external: dict[Slot, int]) -> int:
+    """A call takes about 100 bytes of flash, of which a microcontroller has about four times as much as RAM."""
+    return plan_arena(_lifetimes(stages, external))[1] + 25 * sum(len(task) for stage in stages for task in stage)
 
 
 def _boundaries(stages: Sequence[Stage]) -> Stages:

@@ -13,7 +13,7 @@ _KERNEL, _BOUNDS, _COUNT, _OPERANDS = 0, 1, 5, 6
 
 
 def call_table(
-    calls: Sequence[Call], kernel_of: Callable[[Call], int], locate: Callable[[Address], tuple[int, int]]
+    calls: Sequence[Call], word: Type, kernel_of: Callable[[Call], int], locate: Callable[[Address], tuple[int, int]]
 ) -> np.ndarray:
     """The records of the calls. Kernels are numbered from 0, and a move has the number -1."""
     table = np.zeros((len(calls), _OPERANDS + 2 * max((len(c.addresses) for c in calls), default=0)), np.int64)
@@ -21,7 +21,7 @@ def call_table(
         places = [number for address in call.addresses for number in locate(address)]
         record = [-1 if call.moves else kernel_of(call), *call.rows, *call.parts, len(call.addresses), *places]
         row[: len(record)] = record
-    return table
+    return table.astype(f"i{word.itemsize}")
 
 
 def entry_function(kernels: Sequence[str], table: np.ndarray, table_offset: int, base_count: int) -> Function:

@@ -85,6 +85,7 @@ def compile_object(text: str, features: Sequence[str] = (), triple: str | None =
         module.triple = triple
         module.verify()
         with _machine(triple, features) as machine:
+            machine.set_asm_verbosity(assembly)
             return machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
 
 

@@ -9,6 +9,7 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from zeropoint.codegen.program import ALIGNMENT
 from zeropoint.codegen.steps import Operand, Slot, Step
@@ -39,8 +40,18 @@ Stage = list[Task]
 """Tasks that may run at the same time."""
 
 
-def schedule(steps: Sequence[Step], outputs: set[Slot], threads: int) -> list[Stage]:
-    return [_stage(chain, threads) for chain in _chains(steps, outputs)]
+class Limits(NamedTuple):
+    strip_bytes: int
+    link_bytes: int
+
+
+UNCACHED_LIMITS = [Limits(1 << 40, 1 << 40), *(Limits(size << 10, size << 10) for size in (128, 64, 32, 16, 8))]
+"""Without a cache, strips only serve to shrink the arena, and each one takes space in the table of calls."""
+
+
+def schedule(steps: Sequence[Step], outputs: set[Slot], threads: int, limits: Limits | None = None) -> list[Stage]:
+    strip_bytes, link_bytes = limits or (_STRIP_BYTES, _MIN_LINK_BYTES)
+    return [_stage(chain, threads, strip_bytes) for chain in _chains(steps, outputs, link_bytes)]
 
 
 def _result(step: Step) -> Operand:
@@ -55,7 +66,7 @@ def _constant_bytes(step: Step) -> int:
     return sum(o.placed.slot.nbytes for o in step.operands if o.reach is None and not o.is_written)
 
 
-def _chains(steps: Sequence[Step], outputs: set[Slot]) -> list[list[Step]]:
+def _chains(steps: Sequence[Step], outputs: set[Slot], link_bytes: int) -> list[list[Step]]:
     users = Counter(slot for step in steps for slot in {operand.placed.slot for operand in step.operands})
 
     def continues(chain: list[Step], step: Step) -> bool:
@@ -70,7 +81,7 @@ def _chains(steps: Sequence[Step], outputs: set[Slot]) -> list[list[Step]]:
             and all(operand.reach for operand in results + readers)
             and not any(operand.is_written for operand in readers)
             and step.rows > 1
-            and slot.nbytes >= _MIN_LINK_BYTES
+            and slot.nbytes >= link_bytes
             and sum(map(_constant_bytes, [*chain, step])) <= _CHAIN_CONSTANT_BYTES
         )
 
@@ -87,12 +98,12 @@ def _split(total: int, pieces: int, first: int = 0) -> list[Range]:
     return list(itertools.pairwise(first + total * piece // pieces for piece in range(pieces + 1)))
 
 
-def _stage(chain: list[Step], threads: int) -> Stage:
+def _stage(chain: list[Step], threads: int, strip_bytes: int) -> Stage:
     last = chain[-1]
     tasks = max(min(threads, int(sum(step.instructions for step in chain) // _MIN_TASK_INSTRUCTIONS)), 1)
     if len(chain) == 1 and tasks > 1 and _prefers_parts(last, tasks):
-        return [_task(chain, (0, last.rows), parts) for parts in _split(last.parts, min(tasks, last.parts))]
-    return [_task(chain, rows, (0, last.parts)) for rows in _split(last.rows, min(tasks, last.rows))]
+        return [_task(chain, (0, last.rows), parts, strip_bytes) for parts in _split(last.parts, min(tasks, last.parts))]
+    return [_task(chain, rows, (0, last.parts), strip_bytes) for rows in _split(last.rows, min(tasks, last.rows))]
 
 
 def _prefers_parts(step: Step, tasks: int) -> bool:
@@ -106,12 +117,12 @@ def _prefers_parts(step: Step, tasks: int) -> bool:
     return longest_share(step.parts) * handicap <= longest_share(step.rows)
 
 
-def _strips(chain: list[Step], rows: Range) -> list[Range]:
+def _strips(chain: list[Step], rows: Range, strip_bytes: int) -> list[Range]:
     last, count = chain[-1], rows[1] - rows[0]
     if len(chain) == 1 and last.parts == 1:  # It passes over its input only once.
         return [rows]
     touched = {o.placed.slot for step in chain for o in step.operands if o.reach}
-    per_strip = max(_STRIP_BYTES * last.rows // max(sum(slot.nbytes for slot in touched), 1), 1)
+    per_strip = max(strip_bytes * last.rows // max(sum(slot.nbytes for slot in touched), 1), 1)
     return _split(count, -(-count // per_strip), rows[0])
 
 
@@ -125,7 +136,7 @@ class _Window:
     slot: Slot = field(default_factory=lambda: Slot(0))
 
 
-def _task(chain: list[Step], rows: Range, parts: Range) -> Task:
+def _task(chain: list[Step], rows: Range, parts: Range, strip_bytes: int) -> Task:
     windows = {_result(step).placed.slot: _Window() for step in chain[:-1]}
     calls: Task = []
 
@@ -165,6 +176,6 @@ def _task(chain: list[Step], rows: Range, parts: Range) -> Task:
         window.slot.nbytes = max(window.slot.nbytes, window.stop - window.start)
         compute(position, (begin, end))
 
-    for strip in _strips(chain, rows):
+    for strip in _strips(chain, rows, strip_bytes):
         compute(len(chain) - 1, strip)
     return calls

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from zeropoint.codegen.dsl.function import Function
 from zeropoint.codegen.dsl.index import Index
-from zeropoint.codegen.dsl.types import POINTER, Type
+from zeropoint.codegen.dsl.types import F32, POINTER, Type
 from zeropoint.codegen.dsl.values import Val
 
 Position = Index | int
@@ -14,6 +14,11 @@ Position = Index | int
 
 def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _alignment(type_: Type) -> int:
+    """A microcontroller's FPU only reaches aligned memory, so there a float must be. The large CPUs do not check."""
+    return 4 if type_ == F32 else 1
 
 
 @dataclass(frozen=True)
@@ -86,12 +91,12 @@ class Buffer:
         """A vector of consecutive elements. With `count`, only that many are read, and the rest are zero."""
         type_ = self.element.times(lanes if count is None else count)
         address = self.address(*indices, count=type_.lanes)
-        return self.pointer.function.assign(type_, f"load {type_.llvm}, {address}, align 1").resize(lanes)
+        return self.pointer.function.assign(type_, f"load {type_.llvm}, {address}, align {_alignment(type_)}").resize(lanes)
 
     def load_word(self, *indices: Position, word: Type) -> Val:
         """Consecutive elements as one wider scalar, which can be broadcast straight from memory."""
         address = self.address(*indices, count=word.bits // self.element.bits)
-        return self.pointer.function.assign(word, f"load {word.llvm}, {address}, align 1")
+        return self.pointer.function.assign(word, f"load {word.llvm}, {address}, align {_alignment(word)}")
 
     def load_index(self, *indices: Position, low: int = 0, high: int) -> Index:
         """An entry of a table of positions that all lie in low..high."""
@@ -107,4 +112,5 @@ class Buffer:
         """Write the lanes of a value, or only the first `count`."""
         assert value.type.times(1) == self.element, f"{value.type} is stored as {self.element}"
         value = value if count is None else value.part(0, count)
-        self.pointer.function.emit(f"store {value}, {self.address(*indices, count=value.lanes)}, align 1")
+        address = self.address(*indices, count=value.lanes)
+        self.pointer.function.emit(f"store {value}, {address}, align {_alignment(value.type)}")

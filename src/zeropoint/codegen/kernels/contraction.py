@@ -10,7 +10,7 @@ from zeropoint.codegen.dsl import I64, Buffer, Index, Span, Val, Variable
 from zeropoint.codegen.kernels.epilogue import Destination, Epilogue
 from zeropoint.codegen.kernels.filters import Filters
 from zeropoint.codegen.kernels.pad import padded_image
-from zeropoint.codegen.kernels.tiles import TileShape, choose_tile, multiply_by_lanes, multiply_step, overlapping
+from zeropoint.codegen.kernels.tiles import TileShape, choose_tile, load_weights, multiply_by_lanes, multiply_step, overlapping
 from zeropoint.codegen.kernels.weights import PackedWeights, extra_share, group_weights, pack_weights
 from zeropoint.codegen.lowering import Lowering
 from zeropoint.codegen.steps import Kernel, Placed, Reach
@@ -210,7 +210,7 @@ class _Product:
         weights = self._main.at(first * offsets.size * size).reshape(offsets.size, width, size)
 
         def step(index: Index | int, offset: Index | int) -> None:
-            vectors = [weights.load(index, v, lanes=size) for v in range(width)]
+            vectors = [load_weights(k, self._dot, weights.at(index, v)) for v in range(width)]
             multiply_step(k, self._dot, sums, x.at(0, offset), vectors, self._count)
 
         if offsets.size * pixels * width <= _MAX_UNROLLED_DOTS and not k.target.is_microcontroller:
@@ -241,5 +241,5 @@ class _Product:
         begin, end = (starts.load(vector + i).to(I64) for i in (0, 1))
         with k.when(begin < end), k.loop(Span(begin, end, len(self._packed.extra))) as index:
             inputs = x.at(0, offsets.load_index(index, high=int(self._packed.offsets.max())))
-            extra = weights.load(index, lanes=k.target.lanes * self._dot.group)
+            extra = load_weights(k, self._dot, weights.at(index))
             multiply_step(k, self._dot, sums, inputs, [extra], self._count)

@@ -5,11 +5,11 @@ from typing import Protocol
 import numpy as np
 
 from zeropoint.codegen.kernels.contraction import DirectPlan, Grid
-from zeropoint.codegen.kernels.depthwise import MAX_TAPS, DepthwisePlan
+from zeropoint.codegen.kernels.depthwise import depthwise_plans
 from zeropoint.codegen.kernels.filters import Filters
-from zeropoint.codegen.kernels.winograd import WinogradPlan, fits_winograd
+from zeropoint.codegen.kernels.winograd import winograd_plans
 from zeropoint.codegen.lowering import Lowering, lowers
-from zeropoint.codegen.targets import Dot, Target
+from zeropoint.codegen.targets import Target
 from zeropoint.ir import Node
 from zeropoint.ops import Conv2D
 
@@ -27,23 +27,10 @@ class Plan(Protocol):
 def candidate_plans(node: Node, target: Target) -> list[Plan]:
     assert isinstance(node.op, Conv2D)
     filters, groups = Filters.of(node), node.op.groups
-    dots = filters.dots(target)
-    outputs, height, width, depth = filters.weights.shape
-    plans: list[Plan] = []
-    if depth == 1 and height * width <= MAX_TAPS:
-        fits_bytes = filters.weights.min() >= -128 and filters.weights.max() <= 127
-        plans += [
-            DepthwisePlan(filters, target, dot, pieces)
-            for dot in dots
-            if dot.weights != np.int8 or (dot is Dot.BYTES and fits_bytes)
-            for pieces in (1, 2, 4, 8)
-            if pieces <= node.output.shape[2] and target.lanes * dot.group // pieces >= 4
-        ]
-    if not plans or outputs > groups:
-        plans += [DirectPlan(filters, target, dot, Grid.of(node)) for dot in dots]
-    if fits_winograd(filters):
-        plans.append(WinogradPlan(filters, target))
-    return plans
+    plans: list[Plan] = [*depthwise_plans(filters, target)]
+    if not plans or len(filters.weights) > groups:
+        plans += [DirectPlan(filters, target, dot, Grid.of(node)) for dot in filters.dots(target)]
+    return [*plans, *winograd_plans(filters, target)]
 
 
 def _best_plan(node: Node, target: Target) -> Plan:

@@ -108,6 +108,11 @@ class DepthwisePlan:
         return carried if len(carried) * self.dot.group <= room else {}
 
     @property
+    def together(self) -> int:
+        """The pixels in one iteration. An in-order core needs several, or it waits for each result in turn."""
+        return self.target.sums_in_order // self.dot.vectors or 1
+
+    @property
     def instructions(self) -> float:
         images, rows, _, _ = self.node.output.shape
         size = self.dot.group
@@ -221,10 +226,10 @@ class _Slide:
             return [vectors[0].part(v * k.target.lanes, k.target.lanes) for v in range(size)]
 
         # Weights that do not fit in registers are better read by each multiplication than spilled.
-        needed = (len(plan.groups) + len(carried)) * plan.dot.group + 2 * size
+        needed = (len(plan.groups) + len(carried)) * plan.dot.group + 2 * size * plan.together
         resident = load_weights() if needed <= k.target.registers - 2 else None
 
-        def emit(pixel: Index) -> None:
+        def sums_at(pixel: Index) -> list[Val]:
             inputs = {group: [variable.value for variable in variables] for group, variables in carried.items()}
             inputs |= self._interleaved(pixel, fresh)
             sums = [epilogue.bias(first + v) for v in range(size)]
@@ -234,10 +239,13 @@ class _Slide:
             for group, variables in carried.items():
                 for variable, vector in zip(variables, inputs[plan.successors[group]], strict=True):
                     variable.value = vector
-            (results,) = epilogue.rescaled([sums], first)
-            packed = epilogue.narrowed(results, packing_positions(k.target.lanes, size))
-            for piece, offset in enumerate(self._starts):
-                target.store(pixel + offset, value=packed.part(piece * plan.width, self._count))
+            return sums
+
+        def emit(pixel: Index, count: int = 1) -> None:
+            for step, results in enumerate(epilogue.rescaled([sums_at(pixel + i) for i in range(count)], first)):
+                packed = epilogue.narrowed(results, packing_positions(k.target.lanes, size))
+                for piece, offset in enumerate(self._starts):
+                    target.store(pixel + step + offset, value=packed.part(piece * plan.width, self._count))
 
         columns = {j for group in fresh for _, j in group}
         inside = [
@@ -248,8 +256,7 @@ class _Slide:
         begin, end = (inside[0], inside[-1] + 1) if inside else (0, 0)
         for border in range(begin):
             emit(Index(border))
-        if inside:
-            with k.loop(end - begin) as pixel:
-                emit(pixel + begin)
+        for pixel, count in k.tiles(end - begin, plan.together):
+            emit(pixel + begin, count)
         for border in range(end, plan.stretch):
             emit(Index(border))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from zeropoint.codegen.dsl import F32, I32, Buffer, Index, Val, Variable
+from zeropoint.codegen.dsl import F32, I32, Buffer, Index, Val, Variable, concatenate
 from zeropoint.codegen.steps import Kernel
 from zeropoint.codegen.targets import Dot, Target
 
@@ -51,6 +51,13 @@ def choose_tile(target: Target, dot: Dot, pixels: int, vectors: int, steps: int,
     return min(candidates, key=lambda shape: shape.instructions)
 
 
+def load_weights(k: Kernel, dot: Dot, weights: Buffer) -> Val:
+    """One vector. A form that multiplies by each half separately gets each half in a register of its own."""
+    size, flat = k.target.lanes * dot.group, weights.with_strides(1)
+    piece = size // 2 if dot is Dot.SIGNED_PAIRS else size
+    return concatenate([flat.load(first, lanes=piece) for first in range(0, size, piece)])
+
+
 def multiply_step(
     k: Kernel, dot: Dot, sums: Sequence[Sequence[Variable]], x: Buffer, weights: Sequence[Val], count: int
 ) -> None:
@@ -71,7 +78,7 @@ def multiply_by_lanes(
     """Neighbouring steps, by weights[step, vector], for which each pixel loads its inputs only once."""
     inputs = [x.load(pixel, lanes=steps * dot.group) for pixel in range(len(sums))]
     for step in range(steps):
-        vectors = [weights.load(step, v, lanes=k.target.lanes * dot.group) for v in range(len(sums[0]))]
+        vectors = [load_weights(k, dot, weights.at(step, v)) for v in range(len(sums[0]))]
         for groups, row in zip(inputs, sums, strict=True):
             for total, vector in zip(row, vectors, strict=True):
                 total.value = k.target.dot(dot, total.value, groups, vector, step)

@@ -34,12 +34,12 @@ class Neon(Target):
         return super().dot(form, total, x, weights, lane)
 
     def _dot_signed_bytes(self, total: Val, x: Val, weights: Val) -> Val:
-        return x.function.call(total.type, "llvm.aarch64.neon.sdot.v4i32.v16i8", total, x, weights)
+        return x.function.call(total.type, "llvm.aarch64.neon.sdot.v4i32.v16i8", total, weights, x)  # The last may be a lane.
 
     def tile_registers(self, form: Dot, pixels: int, vectors: int) -> int:
         """Each pixel keeps its inputs for several steps. The temporaries let an in-order core overlap products."""
         weights = vectors * (2 if form in (Dot.WORDS, Dot.SIGNED_PAIRS) else 1) if pixels > 1 else 2
-        return pixels * vectors + pixels + weights + (4 if form is Dot.SIGNED_PAIRS else 1)
+        return pixels * vectors + pixels + weights + (pixels + 5 if form is Dot.SIGNED_PAIRS else 2)
 
     def pack(self, a: Val, b: Val) -> Val:
         return _narrowed("sqxtn", I16, a, b) if a.type.bits == 32 else _narrowed("sqxtun", U8, a, b)
@@ -75,6 +75,7 @@ NEON = Neon(
     dots={Dot.FLOAT: 1, Dot.WORDS: 2, Dot.SIGNED_PAIRS: 3},
     widening=Dot.WORD,
     multiplies_by_lane=True,
+    sums_in_order=8,
     has_fma=True,
     architecture="aarch64",
     features=("neon",),
@@ -87,6 +88,7 @@ DOTPROD = Neon(
     dots={Dot.FLOAT: 1, Dot.WORDS: 2, Dot.SIGNED_BYTES: 1},
     widening=Dot.WORD,
     multiplies_by_lane=True,
+    sums_in_order=8,
     has_fma=True,
     architecture="aarch64",
     features=("neon", "dotprod"),

@@ -63,6 +63,8 @@ class Target:
     """A form with a group of one that takes one instruction, and so saves depthwise layers their interleaving."""
     multiplies_by_lane: bool = False
     """Whether a dot product can take its inputs from any one lane, so that one load serves several."""
+    sums_in_order: int = 0
+    """If some of its cores run in order, the independent sums that keep them busy. Others find their own."""
     load_cost: float = 0.6
     """In arithmetic instructions. On a large core, a load takes about half the resources of one."""
     has_fma: bool = False
@@ -162,6 +164,10 @@ class Target:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Emulated(Target):
     original: Target
+
+    @property
+    def index_type(self) -> Type:
+        return I64  # The addresses are this machine's.
 
     def tile_registers(self, form: Dot, pixels: int, vectors: int) -> int:
         return self.original.tile_registers(form, pixels, vectors)

@@ -1,0 +1,66 @@
+"""`zeropoint export`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from zeropoint.cli import options
+from zeropoint.cli.output import print_json, print_table, say
+from zeropoint.errors import InvalidInput
+
+Folder = Annotated[
+    Path, typer.Option("-o", "--output", metavar="DIR", help="Where the files go.", readable=False, show_default=False)
+]
+Name = Annotated[str, typer.Option("--name", metavar="NAME", help="Begins the names of the files and identifiers.")]
+Abi = Annotated[
+    str | None,
+    typer.Option(
+        "--abi",
+        metavar="NAME",
+        help="linux, macos or windows, by default as on this machine. For cortex-m4, hard (the default) or softfp.",
+    ),
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="N,N,...", help="For a model with free axes; repeat it for each input."),
+]
+
+
+def export(
+    model: options.Model,
+    folder: Folder,
+    target: options.Target = "host",
+    name: Name = "net",
+    abi: Abi = None,
+    shapes: Shapes = None,
+    arithmetic: options.Arithmetic = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compile a model into an object file, a C header and an example program.
+
+    Any of `zeropoint targets` will do, whether or not this CPU can run it.
+    """
+    from zeropoint.frontends.files import read
+    from zeropoint.tools import export as tool
+
+    graph = read(model, arithmetic)
+    if shapes:
+        graph = tool.with_input_shapes(graph, [_parse_shape(text) for text in shapes])
+    result = tool.export(graph, target, name, abi)
+    result.write(folder)
+
+    sizes = {str(folder / file): len(content) for file, content in result.files.items()}
+    if as_json:
+        print_json(vars(result) | {"files": sizes})
+        return
+    say(f"target: {result.target} ({result.triple})")
+    memory = {"constants": result.constant_bytes, "arena": result.arena_bytes, "state": result.state_bytes}
+    print_table([[what, f"{size:,} bytes"] for what, size in [*memory.items(), *sizes.items()] if size], "<>")
+
+
+def _parse_shape(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"([0-9]{1,12}([,x][0-9]{1,12})*)?", text):
+        raise InvalidInput(f"--shape takes sizes such as 1,224,224,3, not {text!r}")
+    return tuple(map(int, re.findall("[0-9]+", text)))

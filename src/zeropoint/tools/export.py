@@ -1,0 +1,105 @@
+"""Compiling a model ahead of time, for a machine that has no Python."""
+
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from zeropoint.codegen import llvm
+from zeropoint.codegen.compiler import has_kernel
+from zeropoint.codegen.standalone import Standalone
+from zeropoint.codegen.targets import Target, named_target
+from zeropoint.errors import InvalidInput, UnsupportedModel, UnsupportedParts, located
+from zeropoint.ir import Graph, Node, Shape
+from zeropoint.passes import optimize
+from zeropoint.runtime.buffers import enough_memory
+from zeropoint.tools.c_source import example_program, header
+from zeropoint.tools.files import writing
+
+# For each ABI, the rest of LLVM's triple. The first is the default, unless this machine has another.
+_SYSTEM_ABIS = {"linux": "unknown-linux-gnu", "macos": "apple-macosx11.0.0", "windows": "pc-windows-msvc"}
+_FIRMWARE_ABIS = {"hard": "unknown-none-eabihf", "softfp": "unknown-none-eabi"}
+
+# The name is that of a header and of an object, which must not hide the example's own.
+_TAKEN_NAMES = "main", "stddef", "stdint", "stdio", "stdlib"
+
+
+@dataclass(frozen=True)
+class Export:
+    target: str
+    triple: str
+    arena_bytes: int
+    state_bytes: int
+    constant_bytes: int
+    files: dict[str, bytes]
+
+    def write(self, folder: Path) -> None:
+        """No file is replaced until all of them are written."""
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InvalidInput(f"cannot make the folder {folder}: {error.strerror}") from error
+        with ExitStack() as files:
+            for name, content in self.files.items():
+                file = files.enter_context(writing(folder / name))
+                file.write(content)
+                file.flush()
+
+
+def export(graph: Graph, target_name: str = "host", name: str = "net", abi: str | None = None) -> Export:
+    """An object file, its header and an example program. `name` begins every identifier that they define."""
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,63}", name) or name.lower() in _TAKEN_NAMES:
+        raise InvalidInput(
+            f"{name!r} cannot be the name of an exported model",
+            f"use up to 64 ASCII letters, digits and underscores, a letter first, and none of: {', '.join(_TAKEN_NAMES)}",
+        )
+    target = named_target(target_name)
+    triple = triple_of(target, abi)
+    with located(graph.source), enough_memory():
+        native = optimize(graph.stateless())
+        if without_kernel := {node.origin: node for node in native.nodes if not has_kernel(node)}:
+            raise UnsupportedParts([_refusal(node) for node in without_kernel.values()])
+        for variable in graph.state:
+            if variable.before.shape != variable.after.shape:
+                raise UnsupportedModel(f"the state {variable.name!r} changes its shape, so it cannot be exported")
+        standalone = Standalone(native, [variable.initial for variable in graph.state], target, name)
+        program = standalone.compile(triple)
+    files = {
+        f"{name}.o": program.code,
+        f"{name}.h": header(name, graph, program, standalone.state_bytes, target, triple).encode(),
+        "main.c": example_program(name, graph).encode(),
+    }
+    return Export(target.name, triple, program.arena_bytes, standalone.state_bytes, len(program.constants), files)
+
+
+def triple_of(target: Target, abi: str | None = None) -> str:
+    abis = _FIRMWARE_ABIS if target.is_microcontroller else _SYSTEM_ABIS
+    if abi is None:
+        host = llvm.host_triple().replace("darwin", "macos")
+        abi = next((name for name in _SYSTEM_ABIS if name in host and name in abis), next(iter(abis)))
+    if abi not in abis:
+        raise InvalidInput(f"the target {target.name} has no ABI named {abi!r}", f"choose from: {', '.join(abis)}")
+    return f"{target.architecture or llvm.host_architecture()}-{abis[abi]}"
+
+
+def with_input_shapes(graph: Graph, shapes: Sequence[Shape]) -> Graph:
+    """The graph for other sizes of the axes that the model leaves free."""
+    signatures = graph.resizer.signatures if graph.resizer else [value.shape for value in graph.inputs]
+    with located(graph.source):
+        if len(shapes) != len(signatures):
+            raise InvalidInput(f"the model takes {len(signatures)} input(s), but got {len(shapes)} shape(s)")
+        for index, (shape, signature) in enumerate(zip(shapes, signatures, strict=True)):
+            if len(shape) != len(signature) or any(a not in (None, b) for a, b in zip(signature, shape, strict=True)):
+                wanted = ", ".join("any" if size is None else str(size) for size in signature)
+                raise InvalidInput(f"input {index} must have the shape [{wanted}], not {list(shape)}")
+        return graph.resizer.graph_for(shapes) if graph.resizer else graph
+
+
+def _refusal(node: Node) -> UnsupportedModel:
+    error = UnsupportedModel(
+        f"{type(node.op).__name__} has no native kernel, so it cannot be exported",
+        hint="cut the model before such operators, and do their work in your own program",
+    )
+    error.places.append(str(node.origin))
+    return error

@@ -1,0 +1,77 @@
+"""Linking exported models and running them on emulated CPUs."""
+
+import platform
+import shutil
+import subprocess
+from typing import NamedTuple
+
+import numpy as np
+
+from support.needs import REPOSITORY, missing
+from zeropoint.tools.export import export
+
+STRICT_C = "-std=c11", "-Wall", "-Wextra", "-Werror", "-pedantic"
+
+
+def call(*command, folder=None, status=0):
+    """Run a program that the tests need, and return what it prints."""
+    if shutil.which(command[0]) is None:
+        missing(f"the program {command[0]}")
+    done = subprocess.run(
+        list(map(str, command)), cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == status, f"{command[0]} ended with {done.returncode}:\n{done.stderr}"
+    return done.stdout + done.stderr
+
+
+class Machine(NamedTuple):
+    target: str
+    compiler: tuple
+    emulator: tuple = ()
+
+    @property
+    def objdump(self):
+        return self.compiler[0].replace("gcc", "objdump")
+
+    def link(self, folder, *sources):
+        if self.target == "generic" and self.emulator and platform.machine() != "x86_64":
+            missing("an x86-64 machine, since the generic target is for this machine's architecture")
+        call(*self.compiler, *STRICT_C, *sources, "-lm", "-o", "program", folder=folder)
+
+    def start(self, folder, *arguments, status=0):
+        on_board = "-semihosting" in self.emulator
+        rest = ("-kernel", "program", "-append", " ".join(arguments)) if on_board else (folder / "program", *arguments)
+        return call(*self.emulator, *rest, folder=folder, status=status)
+
+    def run(self, graph, inputs, folder):
+        """Export a graph, and run it through the example program."""
+        export(graph, self.target).write(folder)
+        self.link(folder, "main.c", "net.o")
+        return self.run_example(graph, inputs, folder)
+
+    def run_example(self, graph, inputs, folder):
+        # The board's command line holds 255 characters.
+        names = [f"{number:x}" for number in range(len(inputs) + len(graph.outputs))]
+        for name, array in zip(names, inputs, strict=False):
+            (folder / name).write_bytes(array.tobytes())
+        self.start(folder, *names)
+        results = zip(names[len(inputs) :], graph.outputs, strict=True)
+        return [np.fromfile(folder / name, value.type.dtype).reshape(value.shape) for name, value in results]
+
+
+_X86 = "x86_64-linux-gnu-gcc", "-static"
+_AARCH64 = "aarch64-linux-gnu-gcc", "-static"
+_FIRMWARE = (
+    *"arm-none-eabi-gcc -mcpu=cortex-m4 -mfloat-abi=hard --specs=rdimon.specs -Wl,--section-start=.vectors=0".split(),
+    REPOSITORY / "examples/mps2.c",
+)
+
+HOST = Machine("host", ("gcc",))
+MACHINES = {
+    "cortex-a53": Machine("aarch64-neon", _AARCH64, ("qemu-aarch64", "-cpu", "cortex-a53")),
+    "cortex-a76": Machine("aarch64-dotprod", _AARCH64, ("qemu-aarch64", "-cpu", "cortex-a76")),
+    # The user mode of QEMU 7.2 aborts on any Cortex-M, so this one is a whole board.
+    "cortex-m4": Machine("cortex-m4", _FIRMWARE, tuple("qemu-system-arm -M mps2-an386 -display none -semihosting".split())),
+    "haswell": Machine("x86-64-avx2", _X86, ("qemu-x86_64", "-cpu", "Haswell")),
+    "core2": Machine("generic", _X86, ("qemu-x86_64", "-cpu", "core2duo")),
+}
