@@ -71,7 +71,9 @@ MACHINES = {
     "cortex-a53": Machine("aarch64-neon", _AARCH64, ("qemu-aarch64", "-cpu", "cortex-a53")),
     "cortex-a76": Machine("aarch64-dotprod", _AARCH64, ("qemu-aarch64", "-cpu", "cortex-a76")),
     # The user mode of QEMU 7.2 aborts on any Cortex-M, so this one is a whole board.
-    "cortex-m4": Machine("cortex-m4", _FIRMWARE, tuple("qemu-system-arm -M mps2-an386 -display none -semihosting".split())),
+    "cortex-m4": Machine(
+        "cortex-m4", _FIRMWARE, tuple("qemu-system-arm -M mps2-an386 -display none -semihosting".split())
+    ),
     "haswell": Machine("x86-64-avx2", _X86, ("qemu-x86_64", "-cpu", "Haswell")),
     "core2": Machine("generic", _X86, ("qemu-x86_64", "-cpu", "core2duo")),
 }

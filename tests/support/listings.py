@@ -10,7 +10,13 @@ from zeropoint.codegen.targets import TARGETS
 from zeropoint.passes import optimize
 from zeropoint.tools.export import triple_of
 
-_MACS = {r"sdot": 16, r"sm(ull|lal)2? v\d+\.8h": 8, r"sm(ull|lal)2? v\d+\.4s": 4, r"sm[lu]ad ": 2, r"smla[bt]{2} |mla r": 1}
+_MACS = {
+    r"sdot": 16,
+    r"sm(ull|lal)2? v\d+\.8h": 8,
+    r"sm(ull|lal)2? v\d+\.4s": 4,
+    r"sm[lu]ad ": 2,
+    r"smla[bt]{2} |mla r": 1,
+}
 
 
 class Loop(NamedTuple):
@@ -32,7 +38,9 @@ class Loop(NamedTuple):
 def inner_loops(listing):
     """The instructions of each loop that has no other inside it."""
     loops = {}
-    for label, notes, body in re.findall(r"^(?:\.L(BB\w+):|(?://|@) %bb\.\d+:)(.*\n(?: +(?://|@).*\n)*)((?:\t.*\n)*)", listing, re.M):
+    for label, notes, body in re.findall(
+        r"^(?:\.L(BB\w+):|(?://|@) %bb\.\d+:)(.*\n(?: +(?://|@).*\n)*)((?:\t.*\n)*)", listing, re.M
+    ):
         header = re.search(r"in Loop: Header=(\w+)", notes)
         lines = [" ".join(line.split()) for line in body.splitlines() if not line.startswith("\t.")]
         if "Inner Loop Header" in notes:
@@ -48,7 +56,9 @@ def kernel_loops(graph, target_name):
     with mock.patch.object(compiler, "schedule", wraps=compiler.schedule) as spy:
         _, definitions, declarations = compiler.generate(optimize(graph), target)
     text = llvm.module_text(definitions, declarations.values(), target.tune)
-    listing = llvm.compile_object(text, target.features, triple_of(target, None if target.is_microcontroller else "linux"), True).decode()
+    listing = llvm.compile_object(
+        text, target.features, triple_of(target, None if target.is_microcontroller else "linux"), True
+    ).decode()
     bodies = re.split(r"^kernel\d+:", listing, flags=re.M)[1:]
     steps = {}
     for step in spy.call_args.args[0]:
@@ -58,7 +68,7 @@ def kernel_loops(graph, target_name):
     for body, alike in sorted(zip(bodies, steps.values(), strict=True), key=lambda pair: -sum(s.macs for s in pair[1])):
         name = alike[0].kernel.description.partition(",")[0]
         macs[name] += sum(step.macs for step in alike)
-        if alike[0].macs:
-            loops.append(max((Loop(name, 0, lines) for lines in inner_loops(body)), key=lambda loop: loop.macs))
+        if alike[0].macs and (found := [Loop(name, 0, lines) for lines in inner_loops(body)]):
+            loops.append(max(found, key=lambda loop: loop.macs))
     shares = [loop._replace(share=macs[loop.kernel] / macs.total()) for loop in loops]
     return sorted(shares, key=lambda loop: -loop.share)

@@ -102,7 +102,9 @@ def _stage(chain: list[Step], threads: int, strip_bytes: int) -> Stage:
     last = chain[-1]
     tasks = max(min(threads, int(sum(step.instructions for step in chain) // _MIN_TASK_INSTRUCTIONS)), 1)
     if len(chain) == 1 and tasks > 1 and _prefers_parts(last, tasks):
-        return [_task(chain, (0, last.rows), parts, strip_bytes) for parts in _split(last.parts, min(tasks, last.parts))]
+        return [
+            _task(chain, (0, last.rows), parts, strip_bytes) for parts in _split(last.parts, min(tasks, last.parts))
+        ]
     return [_task(chain, rows, (0, last.parts), strip_bytes) for rows in _split(last.rows, min(tasks, last.rows))]
 
 

@@ -87,7 +87,8 @@ static int save(const char *path, const void *data, size_t bytes) {
 int main(int argc, char **argv) {
     int files = argc > 1 ? argc - 1 : 0;
     if (files != 0 && files != ${NAME}_INPUTS && files != ${NAME}_INPUTS + ${NAME}_OUTPUTS) {
-        fprintf(stderr, "error: give %d input file(s), and if you like %d output file(s)\\n", ${NAME}_INPUTS, ${NAME}_OUTPUTS);
+        fprintf(stderr, "error: give %d input file(s), and if you like %d output file(s)\\n",
+                ${NAME}_INPUTS, ${NAME}_OUTPUTS);
         return 2;
     }
     for (int i = 0; i < ${NAME}_INPUTS && i < files; i++) {
@@ -145,7 +146,9 @@ def example_program(name: str, graph: Graph) -> str:
     for kind, values in (("input", graph.inputs), ("output", graph.outputs)):
         macros = {role: f"{prefix}_{role.upper()}" for role, _ in _numbered(kind, values)}
         for (role, macro), value in zip(macros.items(), values, strict=True):
-            arrays.append(f"static _Alignas({ALIGNMENT}) {macro}_TYPE {role}[{f'{macro}_COUNT' if value.type.size else 1}];")
+            arrays.append(
+                f"static _Alignas({ALIGNMENT}) {macro}_TYPE {role}[{f'{macro}_COUNT' if value.type.size else 1}];"
+            )
         lists[f"{kind}s"] = ", ".join([*macros, "NULL"])
         lists[f"{kind}_bytes"] = ", ".join([*(f"{macro}_BYTES" for macro in macros.values()), "0"])
     prints = [
@@ -189,7 +192,9 @@ def _faults(program: Program) -> str:
     for call, number in enumerate(program.call_steps):
         if (step := program.steps[number]).fault:
             statuses[f"operator {step.origins[-1].index}: {step.fault}"].append(call + 1)
-    lines = [re.sub(r"[^A-Za-z0-9 .,:;()<>=+'-]", "_", f"{str(calls)[1:-1]}: {cause}") for cause, calls in statuses.items()]
+    lines = [
+        re.sub(r"[^A-Za-z0-9 .,:;()<>=+'-]", "_", f"{str(calls)[1:-1]}: {cause}") for cause, calls in statuses.items()
+    ]
     return "\n *   ".join([" These statuses refuse the data:", *lines]) if lines else " This model cannot fail."
 
 

@@ -11,6 +11,7 @@ from zeropoint.codegen.compiler import has_kernel
 from zeropoint.codegen.standalone import Standalone
 from zeropoint.codegen.targets import Target, named_target
 from zeropoint.errors import InvalidInput, UnsupportedModel, UnsupportedParts, located
+from zeropoint.frontends.program import is_staged
 from zeropoint.ir import Graph, Node, Shape
 from zeropoint.passes import optimize
 from zeropoint.runtime.buffers import enough_memory
@@ -52,17 +53,16 @@ def export(graph: Graph, target_name: str = "host", name: str = "net", abi: str 
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,63}", name) or name.lower() in _TAKEN_NAMES:
         raise InvalidInput(
             f"{name!r} cannot be the name of an exported model",
-            f"use up to 64 ASCII letters, digits and underscores, a letter first, and none of: {', '.join(_TAKEN_NAMES)}",
+            f"use up to 64 ASCII letters, digits and underscores, a letter first, and not: {', '.join(_TAKEN_NAMES)}",
         )
     target = named_target(target_name)
     triple = triple_of(target, abi)
     with located(graph.source), enough_memory():
+        if is_staged(graph):
+            raise UnsupportedModel("its shapes or its control flow depend on its data, so it cannot be exported")
         native = optimize(graph.stateless())
         if without_kernel := {node.origin: node for node in native.nodes if not has_kernel(node)}:
             raise UnsupportedParts([_refusal(node) for node in without_kernel.values()])
-        for variable in graph.state:
-            if variable.before.shape != variable.after.shape:
-                raise UnsupportedModel(f"the state {variable.name!r} changes its shape, so it cannot be exported")
         standalone = Standalone(native, [variable.initial for variable in graph.state], target, name)
         program = standalone.compile(triple)
     files = {

@@ -91,7 +91,9 @@ class Buffer:
         """A vector of consecutive elements. With `count`, only that many are read, and the rest are zero."""
         type_ = self.element.times(lanes if count is None else count)
         address = self.address(*indices, count=type_.lanes)
-        return self.pointer.function.assign(type_, f"load {type_.llvm}, {address}, align {_alignment(type_)}").resize(lanes)
+        return self.pointer.function.assign(type_, f"load {type_.llvm}, {address}, align {_alignment(type_)}").resize(
+            lanes
+        )
 
     def load_word(self, *indices: Position, word: Type) -> Val:
         """Consecutive elements as one wider scalar, which can be broadcast straight from memory."""

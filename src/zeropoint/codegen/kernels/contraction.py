@@ -10,7 +10,14 @@ from zeropoint.codegen.dsl import I64, Buffer, Index, Span, Val, Variable
 from zeropoint.codegen.kernels.epilogue import Destination, Epilogue
 from zeropoint.codegen.kernels.filters import Filters
 from zeropoint.codegen.kernels.pad import padded_image
-from zeropoint.codegen.kernels.tiles import TileShape, choose_tile, load_weights, multiply_by_lanes, multiply_step, overlapping
+from zeropoint.codegen.kernels.tiles import (
+    TileShape,
+    choose_tile,
+    load_weights,
+    multiply_by_lanes,
+    multiply_step,
+    overlapping,
+)
 from zeropoint.codegen.kernels.weights import PackedWeights, extra_share, group_weights, pack_weights
 from zeropoint.codegen.lowering import Lowering
 from zeropoint.codegen.steps import Kernel, Placed, Reach

@@ -34,7 +34,9 @@ class Neon(Target):
         return super().dot(form, total, x, weights, lane)
 
     def _dot_signed_bytes(self, total: Val, x: Val, weights: Val) -> Val:
-        return x.function.call(total.type, "llvm.aarch64.neon.sdot.v4i32.v16i8", total, weights, x)  # The last may be a lane.
+        return x.function.call(
+            total.type, "llvm.aarch64.neon.sdot.v4i32.v16i8", total, weights, x
+        )  # The last may be a lane.
 
     def tile_registers(self, form: Dot, pixels: int, vectors: int) -> int:
         """Each pixel keeps its inputs for several steps. The temporaries let an in-order core overlap products."""
