@@ -1,0 +1,87 @@
+"""The findings of `blame` in words, in rows, and as a page."""
+
+from pathlib import Path
+
+import numpy as np
+
+from zeropoint.tools import page
+from zeropoint.tools.blame import Blame, Finding
+
+COLUMNS = ["operator", "name", "error", "in steps", "largest", "clamped", "range used"]
+
+_ROUNDING_STEPS = 0.5  # No result that is rounded to the nearest step is further off.
+_LITTLE_RANGE = 0.25  # Two bits are unused.
+_DETAILED = 8
+
+
+def row(finding: Finding) -> list[object]:
+    steps = [f"{finding.error_steps:.2f}", f"{finding.largest_steps:.1f}"]
+    shares = [f"{finding.clamped:.2%}", f"{finding.range_used:.0%}"]
+    return [finding.operator, finding.name, f"{finding.error:.2%}", *steps, *shares]
+
+
+def verdict(finding: Finding) -> str:
+    """What kind of error an operator has."""
+    results, room = (f"{low:.4g} to {high:.4g}" for low, high in (finding.float_range, finding.output_range))
+    if finding.error_steps > _ROUNDING_STEPS and finding.clamped:
+        kind = f"clamps {finding.clamped:.2%} of its results: they go from {results}, but its output holds {room}"
+    elif finding.error_steps > _ROUNDING_STEPS:
+        kind = (
+            f"is {finding.error_steps:.3g} steps off, which rounding does not explain: check its scales and zero points"
+        )
+    elif finding.range_used < _LITTLE_RANGE:
+        kind = f"has too coarse a scale for these inputs: its results go from {results}, but its output holds {room}"
+    else:
+        kind = f"loses no more than rounding must, and uses {finding.range_used:.0%} of its range"
+    return f"Operator {finding.operator} ({finding.name}) {kind}."
+
+
+def remarks(report: Blame) -> list[str]:
+    """What the ranking leaves out."""
+    return [
+        f"Operator {bias.operator} ({bias.name}) has a bias made for another scale of tensor {bias.input_tensor}, so "
+        f"runtimes add {bias.factor:.3g} times the bias. That is put right for this ranking, but not in the model."
+        for bias in report.stale_biases
+    ] + [f"Operator {op.operator} ({op.name}) was not compared: {op.reason}" for op in report.skipped]
+
+
+def write_blame_page(path: Path, report: Blame) -> None:
+    detailed = {finding: f"tensor-{finding.tensor}" for finding in report.ranking[:_DETAILED]}
+    in_order = sorted(report.ranking, key=lambda finding: finding.operator)
+
+    def chart(title: str, measure: str) -> page.Markup:
+        bars = [page.Bar(f.operator, getattr(f, measure), verdict(f), f.name, detailed.get(f)) for f in in_order]
+        return page.bar_chart(title, bars, ".1%")
+
+    def cells(finding: Finding) -> list[object]:
+        number, *middle, used = row(finding)
+        first = page.link(number, detailed[finding]) if finding in detailed else number
+        return [first, *middle, page.meter(finding.range_used, used), finding.tensor_name]
+
+    def details(finding: Finding) -> page.Markup:
+        return page.section(
+            f"Operator {finding.operator} ({finding.name})",
+            page.paragraph(f"tensor {finding.tensor}: {finding.tensor_name}", muted=True),
+            page.paragraph(verdict(finding)),
+            page.heat_map("Error in steps, by channel", np.array(finding.channel_errors)),
+            anchor=detailed[finding],
+        )
+
+    page.write_page(
+        path,
+        f"Where {report.model or 'the model'} loses accuracy",
+        page.paragraph(f"Each operator against itself in float32, over {report.runs} run(s).", muted=True),
+        *(page.paragraph(verdict(finding)) for finding in report.ranking[:1]),
+        *map(page.paragraph, remarks(report)),
+        page.section(
+            "By operator",
+            chart("Error, as a share of the float result", "error"),
+            chart("Results that are clamped", "clamped"),
+            chart("Range used", "range_used"),
+        ),
+        page.section(
+            "Ranking",
+            page.table([[*COLUMNS, "tensor"], *map(cells, report.ranking)], "><>>>>><"),
+        ),
+        *map(details, detailed),
+    )

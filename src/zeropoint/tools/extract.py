@@ -1,0 +1,101 @@
+"""Cutting operators out of a model, with inputs and the outputs that they must give."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from zeropoint.api import load
+from zeropoint.errors import InvalidInput, located
+from zeropoint.frontends.files import ModelSource
+from zeropoint.frontends.tflite import parse
+from zeropoint.frontends.tflite.model import Subgraph
+from zeropoint.frontends.tflite.writer import write_tflite
+from zeropoint.ir import Origin
+from zeropoint.spec.printer import spec_text
+from zeropoint.spec.sources import SPEC_SUFFIX
+from zeropoint.spec.tflite import case_of
+from zeropoint.tools.bench import random_inputs
+from zeropoint.tools.cutting import cut, tflite_bytes
+from zeropoint.tools.files import writing
+
+
+@dataclass(frozen=True)
+class Extract:
+    graph: Subgraph = field(repr=False)
+    """Its tensors and operators have the numbers of the whole model."""
+    inputs: list[np.ndarray]
+    outputs: list[np.ndarray]
+    source: str
+    arithmetic: str | None
+
+    @property
+    def operators(self) -> list[Origin]:
+        return [operator.origin for operator in self.graph.operators]
+
+    def tflite(self) -> bytes:
+        return write_tflite(self.graph)
+
+    def spec(self) -> str:
+        """The text of a .mod.py file. It is refused if NNAPI cannot express the operators."""
+        first, last = self.operators[0], self.operators[-1]
+        which = f"Operator {first.index}" if first == last else f"Operators {first.index} to {last.index}"
+        title = f"{which} of {self.source or 'a model'}, with outputs by {self.arithmetic}."
+        with located(self.source):
+            return spec_text(case_of(self.graph, self.inputs, self.outputs), title)
+
+    def save(self, path: str | os.PathLike[str]) -> list[Path]:
+        """Write a spec, or a .tflite file with its arrays in an .npz file beside it. Returns what was written."""
+        paths = destinations(Path(path))
+        if len(paths) == 1:
+            text = self.spec()
+            with writing(paths[0]) as file:
+                file.write(text.encode())
+        else:
+            save_with_arrays(paths[0], self.tflite(), self.inputs, self.outputs)
+        return paths
+
+
+def destinations(path: Path) -> list[Path]:
+    """The files that `Extract.save` writes for a path."""
+    if path.name.endswith(SPEC_SUFFIX):
+        return [path]
+    if path.suffix != ".tflite":
+        raise InvalidInput(f"cannot tell the format from the name {path}", f"end it in .tflite or {SPEC_SUFFIX}")
+    return [path, path.with_suffix(".npz")]
+
+
+def save_with_arrays(path: Path, model: bytes, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
+    """Write a .tflite file, and beside it an .npz file of in0, in1... and out0, out1..."""
+    arrays = {f"{side}{i}": x for side, xs in [("in", inputs), ("out", outputs)] for i, x in enumerate(xs)}
+    with writing(path) as model_file, writing(path.with_suffix(".npz")) as array_file:
+        model_file.write(model)
+        np.savez(array_file, **arrays)  # type: ignore[arg-type]
+
+
+def extract(
+    model: ModelSource,
+    operators: int | range,
+    inputs: Sequence[np.ndarray] | None = None,
+    arithmetic: str | None = None,
+) -> Extract:
+    """Cut out an operator or a run of them, with the values that they see when the whole model runs on `inputs`.
+
+    Without inputs, the model gets seeded random values.
+    """
+    data, source = tflite_bytes(model, "extract")
+    numbers = operators if isinstance(operators, range) else range(operators, operators + 1)
+    with located(source):
+        whole = parse(data)[0]
+        if not numbers or numbers.step != 1:
+            raise InvalidInput("the operators must be a rising run of at least one")
+        for number in (numbers[0], numbers[-1]):
+            if not 0 <= number < len(whole.operators):
+                raise InvalidInput(f"there is no operator {number}: they go from 0 to {len(whole.operators) - 1}")
+        session = load(data, "reference", arithmetic=arithmetic)
+        trace = session.trace(*(random_inputs(session.inputs) if inputs is None else inputs))
+        graph = cut(whole, whole.operators[numbers.start : numbers.stop], trace)
+    given, expected = ([trace[x.index] for x in tensors] for tensors in (graph.inputs, graph.outputs))
+    return Extract(graph, given, expected, source, session.graph.arithmetic)
