@@ -29,6 +29,10 @@ class InvalidInput(Error):
     """An input or an option does not fit the model."""
 
 
+class ModelWarning(UserWarning):
+    """The model runs as its own runtime runs it, but that is probably not what its author meant."""
+
+
 class UnsupportedParts(UnsupportedModel):
     """Everything that is unsupported in one model, so that nobody meets the refusals one by one."""
 

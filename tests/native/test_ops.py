@@ -1,4 +1,4 @@
-"""Every op but the convolutions, on every target, against its reference."""
+"""Every op but the contractions, on every target, against its reference."""
 
 import tracemalloc
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import ops_page
 from support.compare import assert_identical
+from support.guard_pages import compile_for, run_guarded
 from support.op_cases import BYTES, CASES, MOVES, WITHOUT_KERNEL, Cases, random_move, random_shape
 
 import zeropoint
@@ -20,16 +21,16 @@ from zeropoint.ops import composites, rearranging
 from zeropoint.ops.terms import Term
 from zeropoint.passes import optimize
 
-CONVOLUTIONS = {"Conv2D", "FullyConnected", "TransposeConv2D"}
+CONTRACTIONS = {"BatchMatMul", "Conv2D", "FullyConnected", "TransposeConv2D"}
 # Their float64 result may differ in its last bits, and float16 is rounded twice. Both can move a float by one ulp.
-WITHIN_AN_ULP = {ops.Power, ops.Sum, ops.Product, ops.Mean, ops.AveragePool2D, ops.Softmax}
+WITHIN_AN_ULP = {ops.Atan2, ops.Power, ops.Sum, ops.Product, ops.Mean, ops.AveragePool2D, ops.Softmax}
 
 
 def check(c, target, ulps=0, threads=1):
     graph = c.builder.build(*c.outputs)
     expected = zeropoint.compile(graph, backend="reference").run(*c.arrays)
-    actual = zeropoint.compile(graph, target=target, threads=threads, strict=True).run(*c.arrays)
-    producers = {node.output: node for node in graph.nodes}
+    actual = run_guarded(compile_for(graph, target, threads), graph, c.arrays, c.rng)
+    producers = {value: node for node in graph.nodes for value in node.outputs}
     for value, got, wanted in zip(graph.outputs, actual, expected, strict=True):
         node = producers[value]
         if ulps and value.element.is_float:
@@ -40,7 +41,7 @@ def check(c, target, ulps=0, threads=1):
 
 def test_every_op_has_cases():
     exported = {name for name in ops.__all__ if isinstance(op := getattr(ops, name), type) and issubclass(op, Op)}
-    assert exported - CONVOLUTIONS - WITHOUT_KERNEL == {op.__name__ for op in CASES}
+    assert exported - CONTRACTIONS - {"Fourier"} - WITHOUT_KERNEL == {op.__name__ for op in CASES}
 
 
 def test_the_page_of_ops_is_current():
@@ -52,6 +53,15 @@ def test_op_equals_reference(op, target, rng):
     c = Cases(rng)
     CASES[op](c, op)
     check(c, target, ulps=op in WITHIN_AN_ULP)
+
+
+@pytest.mark.parametrize(("length", "batch"), [(1, 3), (2, 1), (64, 8), (512, 19)])
+def test_fourier_transform_is_within_float64_rounding(length, batch, target, rng):
+    c = Cases(rng)
+    c.add(ops.Fourier(), c.input("float64", (2, length, batch), rng.normal(size=(2, length, batch))))
+    graph = c.builder.build(*c.outputs)
+    (expected,) = zeropoint.compile(graph, backend="reference").run(*c.arrays)
+    np.testing.assert_allclose(run_guarded(compile_for(graph, target, 1), graph, c.arrays, rng)[0], expected, 0, 1e-12)
 
 
 @pytest.mark.parametrize("kept", ["int8", "uint8", "int16"])
@@ -75,6 +85,9 @@ def test_bytes_in_each_kept_form(kept, target, rng, monkeypatch):
             c.add(op, x, y)
         c.add(ops.Select(), c.input("bool", (19,)), x, y)
         c.add(ops.GatherNd(), x, c.input("int32", (2, 2), [[1, 8], [0, 3]]))
+        c.add(ops.ScatterNd("add"), x, c.input("int32", (2, 1), [[1], [1]]), y)
+        for op in [ops.CumulativeSum(1), ops.TopK(3), ops.Bitcast(Element(np.uint8))]:
+            c.add(op, x)
     check(c, target)
 
 
@@ -160,6 +173,10 @@ FAULTS = {
     "float divisor": lambda c: c.add(ops.FloorDivide(), c.input("float16", (9,)), c.input("float16", (), -0.0)),
     "int16 divisor": lambda c: c.add(ops.Divide(), *(c.input(c.element("q:int16", 5), (3,), [4, 5, 6]) for _ in "ab")),
     "root": lambda c: c.add(ops.Rsqrt(), c.input(c.element("q:int8", 5), (3,), [5, 6, 4])),
+    "int16 root": lambda c: c.add(ops.Sqrt(), c.input(c.element("q:int16", 0), (3,), [0, 6, -1])),
+    "modulus": lambda c: c.add(ops.FloorModulo(), c.input("int64", (9,)), c.input("int64", (9,), range(9))),
+    "exponent": lambda c: c.add(ops.Power(), c.input("int32", (2,)), c.input("int32", (2,), [2, -1])),
+    "place": lambda c: c.add(ops.ScatterNd(), c.input("int8", (3,)), c.input("int32", (1,), 3), c.input("int8", ())),
     "box": lambda c: c.add(ops.Extent(), c.input("float32", (2,), [0, np.nan]), c.input("float32", (), 1)),
     "index": lambda c: c.add(ops.GatherNd(), c.input("int8", (3, 2)), c.input("int64", (1, 1), 2**32)),
     "negative index": lambda c: c.add(ops.GatherNd(), c.input("int8", (3, 2)), c.input("int16", (1, 1), -1)),

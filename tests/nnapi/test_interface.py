@@ -65,8 +65,8 @@ def test_a_timeout_out_of_range_is_refused(timeout):
 
 
 def test_what_runs_on_the_reference_is_listed_and_strict_refuses_it():
-    model, _ = one_operation("TOPK_V2", [floats(4), 2], ["TENSOR_FLOAT32", "TENSOR_INT32"])
-    assert list(map(str, nnapi.compile(model).reference_operators)) == ["operator 0 (TOPK_V2)"]
-    with pytest.raises(UnsupportedModel, match="TOPK_V2"):
+    model, _ = one_operation("RANDOM_MULTINOMIAL", [floats(1, 4), 2, np.int32([1, 2])], ["TENSOR_INT32"])
+    assert list(map(str, nnapi.compile(model).reference_operators)) == ["operator 0 (RANDOM_MULTINOMIAL)"]
+    with pytest.raises(UnsupportedModel, match="RANDOM_MULTINOMIAL"):
         nnapi.compile(model, strict=True)
     assert nnapi.compile(one_operation("ADD", [floats(4), floats(4), 0])[0], strict=True).reference_operators == ()

@@ -7,7 +7,7 @@ import numpy as np
 from zeropoint import ops
 from zeropoint.arithmetic import Activation, Element, Quantization, Rounding
 from zeropoint.ir import Builder
-from zeropoint.ops.softmax import probabilities
+from zeropoint.ops.softmax import SHORT_PROBABILITIES, probabilities
 
 FLOATS = ["float32", "float16"]
 INDICES = ["int32", "int64"]
@@ -27,6 +27,7 @@ EVERY = [
     *BYTES,
     "q:int16",
 ]
+INTEGERS = ["int8", "uint8", "int16", "uint16", "uint32", "uint64", *INDICES]
 SCALED = [*BYTES, "q:int16", "q:uint16", "q:int32"]
 
 
@@ -110,7 +111,7 @@ class Cases:
         return [self.input(element, shape) for element, shape in zip(elements, self.shapes(len(elements)), strict=True)]
 
     def add(self, op, *inputs):
-        self.outputs.append(self.builder.apply(op, *inputs))
+        self.outputs += self.builder.apply_many(op, *inputs)
 
 
 def arithmetic(c, op):
@@ -126,7 +127,16 @@ def arithmetic(c, op):
 
 def function(c, op):
     for name in FLOATS:
-        c.add(op(alpha=0.3) if op is ops.Elu else op(), c.input(name, (40, c.length())))
+        options = {ops.Elu: {"alpha": 0.3}, ops.Gelu: {"approximate": name == "float16"}}.get(op, {})
+        c.add(op(**options), c.input(name, (40, c.length())))
+    if op is ops.Gelu:
+        c.add(op(approximate=True), c.input("float32", (40, c.length())))
+    x = c.element("q:int16", -(2**15) if op.fault else None)
+    c.add(op(SHORT_PROBABILITIES), *c.operands(x))
+    function_of_bytes(c, op)
+
+
+def function_of_bytes(c, op):
     for name in BYTES:
         x = c.element(name, np.iinfo(name[2:]).min if op.fault else None)
         c.add(op(c.element(c.pick(BYTES))), *c.operands(x))
@@ -145,6 +155,40 @@ def alike(names, count):
 def power(c, op):
     for name in FLOATS:
         c.add(op(), c.input(name, (200, 1)), c.input(name, (c.length(),)))
+    for name in INDICES if op is ops.Power else ():
+        c.add(op(), c.input(name, (9, 1)), c.input(name, (70,), np.maximum(edge_heavy(c.rng, name, 70), 0)))
+
+
+def divide_by_sqrt(c, op):
+    for bits in (0, 0, 0, 7, 20):
+        c.add(op(bits), *c.operands("int32", "int32"))
+
+
+def bitcast(c, op):
+    for source, result in [("float32", "uint32"), ("int64", "int8"), ("uint8", "int16"), ("float32", "complex64")]:
+        c.add(op(Element(result)), c.input(source, (c.length(), 2)))
+
+
+def cumulative_sum(c, op):
+    for name in [*INTEGERS, "float32", "float64"]:
+        shape = (2, 9, c.length() - 191)
+        c.add(op(c.pick([0, 1, -1]), c.pick([False, True]), c.pick([False, True])), c.input(name, shape))
+
+
+def scatter(c, op):
+    kinds = [(name, None) for name in EVERY]
+    kinds += itertools.product(["q:int8", "int64", "float32"], ["add", "multiply", "max", "min"])
+    for name, combine in kinds:
+        x = c.input(name, (3, 4, c.length() - 191))
+        depth, count = c.pick([1, 2, 3]), c.pick([0, 1, 9, 9, 9])
+        indices = c.input(c.pick(INDICES), (count, depth), c.rng.integers(x.shape[:depth], size=(count, depth)))
+        c.add(op(combine), x, indices, c.input(x.element, (count, *x.shape[depth:])))
+
+
+def top_k(c, op):
+    for name in EVERY:
+        count = c.length() - 191
+        c.add(op(c.pick([1, count, (count + 2) // 3])), c.input(name, (3, count)))
 
 
 def extent(c, op):
@@ -197,6 +241,7 @@ def dequantize(c, op):
 def requantize(c, op):
     for (source, result), rounding in zip(itertools.product(SCALED, repeat=2), itertools.cycle(Rounding)):
         c.add(op(c.element(result), rounding), *c.operands(source))
+    c.add(op(Element("int32"), multiplier=0.37), *c.operands("int16"))
 
 
 def requantize_in_float(c, op):
@@ -252,6 +297,7 @@ def softmax(c, op):
             c.add(op(c.pick([1, 0.3, -2])), c.input(name, (3, count), c.rng.normal(0, 4, (3, count))))
         output = probabilities(np.dtype(c.pick(["int8", "uint8", "int16"])))
         c.add(op(c.pick([1, 0.01]), output), c.input(c.pick(BYTES), (3, count)))
+        c.add(op(c.pick([1, 0.01, 0.001]), SHORT_PROBABILITIES), c.input("q:int16", (3, count)))
     c.add(op(), c.input("float32", (200, 3)))
 
 
@@ -337,9 +383,13 @@ def gather(c, op):
 
 
 _FUNCTIONS = [ops.Elu, ops.Exp, ops.Floor, ops.HardSwish, ops.Log, ops.Logistic, ops.Rsqrt, ops.Sin, ops.Sqrt, ops.Tanh]
+_FUNCTIONS += [ops.Ceil, ops.Cos, ops.Erf, ops.Gelu, ops.Round]
 MOVES = [ops.Broadcast, ops.MirrorPad, ops.Pad, ops.Reinterpret, ops.Reshape, ops.Slice, ops.Transpose]
 CASES = {
-    **dict.fromkeys([ops.Add, ops.Subtract, ops.Multiply, ops.Divide, ops.FloorDivide], arithmetic),
+    **dict.fromkeys([ops.Add, ops.Subtract, ops.Multiply, ops.Divide, ops.FloorDivide, ops.FloorModulo], arithmetic),
+    **dict.fromkeys([ops.FixedPointHardSwish, ops.FixedPointRsqrt], function_of_bytes),
+    **dict.fromkeys([ops.Power, ops.Atan2, ops.Hypotenuse], power),
+    **dict.fromkeys([ops.BitwiseXor, ops.ShiftRight], alike(INTEGERS, 2)),
     **dict.fromkeys(_FUNCTIONS, function),
     **dict.fromkeys(MOVES, move),
     **dict.fromkeys([ops.Maximum, ops.Minimum], alike(EVERY, 2)),
@@ -349,26 +399,30 @@ CASES = {
     **dict.fromkeys([ops.AveragePool2D, ops.MaxPool2D], pool),
     **dict.fromkeys([ops.ResizeBilinear, ops.ResizeNearest], resize),
     ops.Abs: alike(FLOATS + INDICES, 1),
+    ops.Bitcast: bitcast,
     ops.Cast: cast,
     ops.Clamp: clamp,
     ops.Compare: compare,
     ops.Concatenate: concatenate,
+    ops.CumulativeSum: cumulative_sum,
     ops.Dequantize: dequantize,
     ops.DequantizeBy: dequantize_by,
-    ops.DivideBySqrt: alike(["int32"] * 6, 2),
+    ops.DivideBySqrt: divide_by_sqrt,
     ops.Extent: extent,
     ops.GatherNd: gather,
-    ops.Mean: reduction(FLOATS + BYTES),
-    ops.Power: power,
+    ops.LogOfSum: alike(["int32"] * 6, 1),
+    ops.Mean: reduction([*FLOATS, *BYTES, "q:int16"]),
     ops.PRelu: alike(FLOATS + BYTES, 2),
     ops.Quantize: quantize,
     ops.QuantizeBy: quantize_by,
     ops.Requantize: requantize,
     ops.RequantizeInFloat: requantize_in_float,
+    ops.ScatterNd: scatter,
     ops.Select: select,
     ops.Softmax: softmax,
+    ops.TopK: top_k,
 }
 WITHOUT_KERNEL = set(
-    "Densify DetectBoxes HashBits HashtableLookup Multinomial ProposeBoxes RoiAlign RoiMaxPool SuppressBoxes TopK "
+    "Densify DetectBoxes HashBits HashtableLookup Multinomial ProposeBoxes RoiAlign RoiMaxPool SuppressBoxes "
     "TransformBoxes".split()
 )

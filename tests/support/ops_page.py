@@ -17,6 +17,7 @@ from zeropoint.frontends.nnapi import translate  # noqa: F401  (it fills RULES)
 from zeropoint.frontends.nnapi.context import RULES as NNAPI_RULES
 from zeropoint.frontends.nnapi.signatures import TYPES
 from zeropoint.frontends.tflite.context import RULES as TFLITE_RULES
+from zeropoint.frontends.tflite.model import custom
 from zeropoint.passes import optimize
 
 PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
@@ -37,7 +38,12 @@ def _tflite():
         model = Model(generate(np.random.default_rng(0)))
         types[name, _back_end(zeropoint.read(bytes(model)))].append(dtype)
     rows = [
-        (f"`{name}`", TFLITE_RULES[name].newest_version, ", ".join(dtypes), back_end)
+        (
+            f"`{name}`",
+            TFLITE_RULES[name if name in TFLITE_RULES else custom(name)].newest_version,
+            ", ".join(dtypes),
+            back_end,
+        )
         for (name, back_end), dtypes in sorted(types.items())
     ]
     return _table(["Operator", "Up to version", "Types", "Back end"], rows)

@@ -16,19 +16,25 @@ from support.tflite_writer import Model, Operator, Tensor, constant, variable
 
 import zeropoint
 from zeropoint.frontends.tflite.context import RULES
+from zeropoint.frontends.tflite.model import custom
 
 MODELS = int(os.environ.get("ZEROPOINT_TEST_MODELS", 24))
 LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
+WITHOUT_KERNEL = {"TFLite_Detection_PostProcess"}
 
-# The float results that depend on the order of a sum, or on a library's exp. Values are of the order of 1.
-INEXACT = (*LAYERS, "AVERAGE_POOL_2D", "MEAN", "SOFTMAX", "LOGISTIC")
+# The float results that depend on the order of a sum, or on a library's functions. Values are of the order of 1.
+INEXACT = {*LAYERS, "AVERAGE_POOL_2D", "L2_POOL_2D", "MEAN", "SUM", "REDUCE_PROD", "RFFT2D"}
+INEXACT |= {"SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "LOCAL_RESPONSE_NORMALIZATION"}
+INEXACT |= {"ATAN2", "COS", "ELU", "EXP", "GELU", "LOG", "LOGISTIC", "POW", "SIN", "TANH"}
 FLOAT_TOLERANCE = 1e-5
 
 
 @functools.cache
 def case(name, dtype, seed):
     model = Model(GENERATORS[name, dtype](np.random.default_rng([seed, zlib.crc32(f"{name} {dtype}".encode())])))
-    return model, run_litert(model)
+    # The reference kernel leaves the last channel out of each window, unlike the definition and every other kernel.
+    kernels = "BUILTIN_WITHOUT_DEFAULT_DELEGATES" if name == "LOCAL_RESPONSE_NORMALIZATION" else "BUILTIN_REF"
+    return model, run_litert(model, kernels)
 
 
 def seeds(name, backend):
@@ -38,8 +44,10 @@ def seeds(name, backend):
     return range(-(-MODELS // (4 if name in LAYERS else 12)))
 
 
+@pytest.mark.filterwarnings("ignore::zeropoint.errors.ModelWarning")
 @pytest.mark.parametrize(("name", "dtype"), GENERATORS)
 def test_equals_litert(name, dtype, backend):
+    backend = backend | {"strict": False} if name in WITHOUT_KERNEL else backend
     for seed in seeds(name, backend):
         model, expected = case(name, dtype, seed)
         actual = zeropoint.load(bytes(model), **backend).run(*model.feeds)
@@ -82,4 +90,4 @@ def test_clamping_does_not_hide_the_results(name, dtype):
 def test_every_operator_has_random_models():
     with_own_tests = (".control", ".recurrent")  # State needs more than one operator or one run.
     stateless = {name for name, rule in RULES.items() if not rule.translate.__module__.endswith(with_own_tests)}
-    assert {name for name, _ in GENERATORS} == stateless
+    assert {name if name in RULES else custom(name) for name, _ in GENERATORS} == stateless

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 
-from zeropoint.errors import InvalidModel
+from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.ir.types import Tensor, TensorType
 
 
@@ -24,6 +24,9 @@ class Op:
     fault: ClassVar[str] = ""
     """For an op that can refuse its data at run time: the cause, which both back ends report."""
 
+    takes_complex: ClassVar[bool] = False
+    """Complex numbers can be moved and taken apart, but no op computes with them."""
+
     def can_fault(self, inputs: Sequence[TensorType]) -> bool:
         return bool(self.fault)
 
@@ -38,6 +41,8 @@ class Op:
         if len(inputs) < most - len(self.infer.__defaults__ or ()) or (len(inputs) > most and not variadic):
             names = ", ".join(code.co_varnames[1 : most + 1])
             raise InvalidModel(f"{type(self).__name__} takes the inputs ({names}), but got {len(inputs)}")
+        if not self.takes_complex and any(x.dtype.kind == "c" for x in inputs):
+            raise UnsupportedModel("complex64 is not supported for this operator")
         result = self.infer(*inputs)
         return result if isinstance(result, tuple) else (result,)
 

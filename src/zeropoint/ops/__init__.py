@@ -1,6 +1,9 @@
 """The ops. Each is one class with its attributes, its type rule (`infer`) and its definition (`reference`)."""
 
-from zeropoint.ops.binary import Add, Divide, FloorDivide, Multiply, Subtract
+from zeropoint.ops.accumulation import CumulativeSum, ScatterNd
+from zeropoint.ops.activations import Erf, FixedPointHardSwish, FixedPointRsqrt, Gelu
+from zeropoint.ops.binary import Add, Divide, FloorDivide, FloorModulo, Multiply, Subtract
+from zeropoint.ops.bits import Bitcast, BitwiseXor, ShiftRight
 from zeropoint.ops.broadcast import Broadcast
 from zeropoint.ops.contraction import Conv2D, FullyConnected, TransposeConv2D
 from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize, RequantizeInFloat
@@ -9,7 +12,7 @@ from zeropoint.ops.keypoints import Extent
 from zeropoint.ops.matmul import BatchMatMul
 from zeropoint.ops.movement import Concatenate, GatherNd, MirrorPad, Pad, Reinterpret, Reshape, Slice, Transpose
 from zeropoint.ops.pooling import AveragePool2D, MaxPool2D
-from zeropoint.ops.powers import DivideBySqrt, Power
+from zeropoint.ops.powers import Atan2, DivideBySqrt, Hypotenuse, LogOfSum, Power
 from zeropoint.ops.reduction import ArgMax, ArgMin, Mean, Product, ReduceMax, ReduceMin, Sum
 from zeropoint.ops.regions import RoiAlign, RoiMaxPool
 from zeropoint.ops.resize import ResizeBilinear, ResizeNearest
@@ -17,7 +20,24 @@ from zeropoint.ops.scaling import DequantizeBy, QuantizeBy, RoundMode
 from zeropoint.ops.searching import Densify, HashBits, HashtableLookup, Multinomial, TopK
 from zeropoint.ops.selection import Compare, Maximum, Minimum, PRelu, Relation, Select
 from zeropoint.ops.softmax import Softmax
-from zeropoint.ops.unary import Abs, Clamp, Elu, Exp, Floor, HardSwish, Log, Logistic, Rsqrt, Sin, Sqrt, Tanh
+from zeropoint.ops.spectral import Fourier
+from zeropoint.ops.unary import (
+    Abs,
+    Ceil,
+    Clamp,
+    Cos,
+    Elu,
+    Exp,
+    Floor,
+    HardSwish,
+    Log,
+    Logistic,
+    Round,
+    Rsqrt,
+    Sin,
+    Sqrt,
+    Tanh,
+)
 from zeropoint.ops.window import same_padding
 
 __all__ = [
@@ -25,14 +45,20 @@ __all__ = [
     "Add",
     "ArgMax",
     "ArgMin",
+    "Atan2",
     "AveragePool2D",
     "BatchMatMul",
+    "Bitcast",
+    "BitwiseXor",
     "Broadcast",
     "Cast",
+    "Ceil",
     "Clamp",
     "Compare",
     "Concatenate",
     "Conv2D",
+    "Cos",
+    "CumulativeSum",
     "Decay",
     "Densify",
     "Dequantize",
@@ -41,16 +67,24 @@ __all__ = [
     "Divide",
     "DivideBySqrt",
     "Elu",
+    "Erf",
     "Exp",
     "Extent",
+    "FixedPointHardSwish",
+    "FixedPointRsqrt",
     "Floor",
     "FloorDivide",
+    "FloorModulo",
+    "Fourier",
     "FullyConnected",
     "GatherNd",
+    "Gelu",
     "HardSwish",
     "HashBits",
     "HashtableLookup",
+    "Hypotenuse",
     "Log",
+    "LogOfSum",
     "Logistic",
     "MaxPool2D",
     "Maximum",
@@ -77,9 +111,12 @@ __all__ = [
     "ResizeNearest",
     "RoiAlign",
     "RoiMaxPool",
+    "Round",
     "RoundMode",
     "Rsqrt",
+    "ScatterNd",
     "Select",
+    "ShiftRight",
     "Sin",
     "Slice",
     "Softmax",

@@ -149,3 +149,14 @@ class FloorDivide(Divide):
 
     def quantized(self, a: Tensor, b: Tensor, output: Element) -> np.ndarray:
         return self.activation.clamp(self.plain(a.data, b.data), output)
+
+
+@define_op
+class FloorModulo(FloorDivide):
+    """y = a - b * floor(a / b), which has the sign of b. A float divisor of zero gives NaN."""
+
+    def undefined(self, *inputs: Tensor) -> np.ndarray | bool:
+        return not inputs[1].element.is_float and super().undefined(*inputs)
+
+    def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.remainder(a, b)

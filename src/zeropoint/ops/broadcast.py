@@ -13,6 +13,8 @@ class Broadcast(Op):
 
     shape: Shape
 
+    takes_complex = True
+
     def infer(self, x: TensorType) -> TensorType:
         expect_per_tensor("input", x)
         if x.rank != len(self.shape) or any(size not in (1, to) for size, to in zip(x.shape, self.shape, strict=True)):

@@ -11,6 +11,9 @@ from zeropoint.ir import Shape, TensorType
 FLOATS = ("float32", "float16")
 BYTES = ("int8", "uint8")
 INDICES = ("int32", "int64")
+INTEGERS = (*BYTES, "int16", "uint16", *INDICES, "uint32", "uint64")
+ACTIVATIONS = (*BYTES, "int16")
+"""The types that a model quantizes its computed tensors to."""
 
 
 def expect_rank(role: str, x: TensorType, rank: int) -> Shape:
@@ -48,18 +51,19 @@ def expect_quantized(role: str, x: TensorType | Element, allowed: Iterable[str] 
     expect_per_tensor(role, x)
 
 
-def expect_float_or_quantized(x: TensorType, output: Element | None = None) -> Element:
+def expect_float_or_quantized(x: TensorType, output: Element | None = None, int16: bool = False) -> Element:
     """Check that an op maps floats to the same floats, or quantized bytes to quantized bytes.
 
-    Returns the output's element type, which is that of the input unless the op names another.
+    With `int16`, it may also map that type to itself. Returns the output's element type, which is that of the input
+    unless the op names another.
     """
     output = output or x.element
-    expect_dtype("input", x, BYTES + FLOATS)
+    expect_dtype("input", x, (ACTIVATIONS if int16 else BYTES) + FLOATS)
     if x.element.is_float:
         expect_same_dtype("output", output, x)
     else:
-        expect_quantized("input", x)
-        expect_quantized("output", output)
+        expect_quantized("input", x, ACTIVATIONS)
+        expect_quantized("output", output, ["int16"] if x.dtype == np.int16 else BYTES)
     return output
 
 

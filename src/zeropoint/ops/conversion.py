@@ -6,14 +6,18 @@ from zeropoint.arithmetic import Element, Requantizer, Rescale, Rounding
 from zeropoint.arithmetic.fixed_point import round_away
 from zeropoint.errors import InvalidModel
 from zeropoint.ir import Tensor, TensorType, define_op
-from zeropoint.ops.checks import BYTES, FLOATS, expect_dtype, expect_per_tensor, expect_quantized
+from zeropoint.ops.checks import BYTES, FLOATS, INTEGERS, expect_dtype, expect_per_tensor, expect_quantized
 from zeropoint.ops.elementwise import Elementwise
 
 _QUANTIZED = (*BYTES, "int16", "uint16", "int32")
 
 
-def _expect_scales(role: str, x: TensorType | Element) -> None:
+def _expect_integers(role: str, x: TensorType | Element) -> None:
     expect_dtype(role, x, _QUANTIZED)
+
+
+def _expect_scales(role: str, x: TensorType | Element) -> None:
+    _expect_integers(role, x)
     if x.quantization is None:
         raise InvalidModel(f"the {role} is {x.dtype}, but has no scale and zero point")
 
@@ -51,13 +55,19 @@ class Requantize(Elementwise):
 
     output: Element
     rounding: Rounding = Rounding.DOUBLE
+    multiplier: float | None = None
+    """None stands for x_scale / y_scale. With a multiplier, the integers need no scales."""
 
     def requantizer(self, x: Element) -> Requantizer:
-        return Requantizer(Rescale.of(x.scale / self.output.scale, self.rounding), self.output)
+        real = x.scale / self.output.scale if self.multiplier is None else self.multiplier
+        return Requantizer(Rescale.of(real, self.rounding), self.output)
 
     def infer(self, x: TensorType) -> TensorType:
-        expect_quantized("input", x, _QUANTIZED)
-        expect_quantized("output", self.output, _QUANTIZED)
+        for role, element in [("input", x.element), ("output", self.output)]:
+            (_expect_scales if self.multiplier is None else _expect_integers)(role, element)
+            expect_per_tensor(role, element)
+        if not (self.multiplier or 0) >= 0:
+            raise InvalidModel(f"the multiplier must be 0 or more, not {self.multiplier}")
         self.requantizer(x.element)
         return TensorType(self.output, x.shape)
 
@@ -95,6 +105,7 @@ class Cast(Elementwise):
     def infer(self, x: TensorType) -> TensorType:
         expect_per_tensor("input", x)
         expect_per_tensor("output", self.output)
+        expect_dtype("output", self.output, ("bool", *INTEGERS, *FLOATS, "float64"))
         return TensorType(self.output, x.shape)
 
     def compute(self, x: Tensor) -> np.ndarray:

@@ -235,6 +235,8 @@ class DetectBoxes(Op):
     """The boxes for each class if `by_class`, and otherwise the classes for each box."""
     first_label: int = 0
     """What class 1 is called in the result."""
+    precision: str = "float32"
+    """The type in which the centres and sizes of the boxes are computed."""
 
     def infer(self, scores: TensorType, deltas: TensorType, anchors: TensorType) -> tuple[TensorType, ...]:
         batch, count, classes = expect_rank("scores", scores, 3)
@@ -248,9 +250,10 @@ class DetectBoxes(Op):
         return _detection_types(batch, self.limit * (1 if self.by_class else self.class_limit), labels=1)
 
     def reference(self, scores: Tensor, deltas: Tensor, anchors: Tensor) -> tuple[np.ndarray, ...]:
-        scales, size = np.array(self.delta_scales, np.float32), anchors.data[:, 2:]
-        centre = anchors.data[:, :2] + size * deltas.data[..., :2] / scales[:2]
-        half = size * exp32(deltas.data[..., 2:4] / scales[2:]) / 2
+        scales, size = np.array(self.delta_scales, np.float32).astype(self.precision), anchors.data[:, 2:]
+        steps = deltas.data[..., :4] / scales
+        centre = (anchors.data[:, :2] + size * steps[..., :2]).astype(np.float32)
+        half = (size * np.exp(steps[..., 2:], dtype=np.float64).astype(self.precision) / 2).astype(np.float32)
         results = tuple(np.zeros(t.shape, t.dtype) for t in self.infer(scores.type, deltas.type, anchors.type))
         for index, boxes in enumerate(np.concatenate([centre - half, centre + half], -1)):
             values = scores.data[index].copy()

@@ -6,16 +6,20 @@ import math
 import numpy as np
 
 from zeropoint.arithmetic import Activation, Element, Rounding
+from zeropoint.arithmetic.fixed_point import INT32_MAX, shift_right_away
 from zeropoint.errors import InvalidModel
-from zeropoint.ops.conversion import Cast
+from zeropoint.ops.conversion import Cast, Requantize
 from zeropoint.ops.matmul import BatchMatMul
-from zeropoint.ops.movement import Pad
+from zeropoint.ops.movement import GatherNd, Pad
 from zeropoint.ops.pooling import AveragePool2D
-from zeropoint.ops.powers import DivideBySqrt, Power
+from zeropoint.ops.powers import DivideBySqrt, LogOfSum, Power
 from zeropoint.ops.reduction import Mean, ReduceMax, Sum
-from zeropoint.ops.selection import Maximum
+from zeropoint.ops.selection import Compare, Maximum, Minimum, PRelu, Relation, Select
+from zeropoint.ops.softmax import Softmax
 from zeropoint.ops.terms import Term
 from zeropoint.ops.unary import Clamp, Exp, Log, Sqrt
+
+_INT32 = Element(np.int32)
 
 
 def centered(x: Term) -> Term:
@@ -26,6 +30,27 @@ def centered(x: Term) -> Term:
 def saturate(x: Term, output: Element) -> Term:
     """Plain integers as the stored values of a narrower type."""
     return x.apply(Clamp(*output.limits)).apply(Cast(output))
+
+
+def rescaled(x: Term, real: float, rounding: Rounding, output: Element = _INT32) -> Term:
+    """(x - x_zero) * real + the output's zero point, for integers."""
+    return x.apply(Requantize(output, rounding, float(real)))
+
+
+def negative(x: Term) -> Term:
+    """-x on stored values. Integers wrap."""
+    is_narrow = x.element.dtype.itemsize == 1
+    return (x.cast(np.int32 if is_narrow else x.element.dtype) * -1).cast(x.element.dtype)
+
+
+def sign(x: Term) -> Term:
+    """-1, 0 or 1. A NaN stays."""
+    positive = x.apply(Compare(Relation.GREATER), 0).apply(Select(), x.constant(1), x)
+    return x.apply(Compare(Relation.LESS), 0).apply(Select(), x.constant(-1), positive)
+
+
+def leaky_relu(x: Term, alpha: float) -> Term:
+    return x.apply(PRelu(), alpha)
 
 
 def activate(x: Term, activation: Activation) -> Term:
@@ -46,7 +71,9 @@ def l2_normalize(x: Term, axis: int, output: Element) -> Term:
     if x.element.is_float:
         return x / x.constant(1e-6).apply(Maximum(), (x * x).apply(total).apply(Sqrt()))
     values = centered(x)
-    return saturate((values * 128).apply(DivideBySqrt(), (values * values).apply(total)) + output.zero_point, output)
+    bits = 7 if output.dtype == np.int8 else 0  # The reference kernels differ in when they multiply by 128.
+    steps = (values * 2 ** (7 - bits)).apply(DivideBySqrt(bits), (values * values).apply(total))
+    return saturate(steps + output.zero_point, output)
 
 
 def l2_pool(x: Term, pool: AveragePool2D) -> Term:
@@ -68,6 +95,21 @@ def log_softmax(x: Term, axis: int, beta: Term | float) -> Term:
     """log(softmax(beta * x)) along an axis, for a positive beta."""
     shifted = (x - x.apply(ReduceMax((axis,), keep_dims=True))) * beta
     return shifted - shifted.apply(Exp()).apply(Sum((axis,), keep_dims=True)).apply(Log())
+
+
+def fixed_point_log_softmax(x: Term, output: Element) -> Term:
+    """Along the last axis of quantized bytes, in 16ths. A value that the softmax would not count gives the least."""
+
+    def by_distance(table: np.ndarray) -> Term:
+        return x.constant(table, np.int32).apply(GatherNd(), distances.reshape(*x.shape, 1))
+
+    distances = x.apply(ReduceMax((-1,), keep_dims=True)).cast(np.int32) - x.cast(np.int32)
+    terms = by_distance(shift_right_away(Softmax().exponentials(x.element), 12))
+    total = terms.cast(np.int64).apply(Sum((-1,), keep_dims=True)).apply(Minimum(), INT32_MAX).cast(np.int32)
+    # From -17 down every result is the least, and this floor keeps the difference within 32 bits.
+    exponents, floor = Softmax().exponents(x.element), -17 << 26
+    exponents = np.pad(np.maximum(exponents, floor), (0, 256 - exponents.size), constant_values=floor)
+    return rescaled(by_distance(exponents) - total.apply(LogOfSum()), 2.0**-22, Rounding.FLOAT64, output)
 
 
 def batch_matmul(a: Term, b: Term, output: Element, rounding: Rounding) -> Term:

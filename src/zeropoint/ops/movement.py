@@ -17,6 +17,8 @@ class Reshape(Op):
 
     shape: Shape
 
+    takes_complex = True
+
     def infer(self, x: TensorType) -> TensorType:
         expect_per_tensor("input", x)
         if math.prod(self.shape) != x.size:
@@ -47,6 +49,8 @@ class Transpose(Op):
 
     permutation: tuple[int, ...]
 
+    takes_complex = True
+
     def infer(self, x: TensorType) -> TensorType:
         if sorted(self.permutation) != list(range(x.rank)):
             raise InvalidModel(f"{list(self.permutation)} is not a permutation of {x.rank} axes")
@@ -64,6 +68,8 @@ class Slice(Op):
     """The indices in `ranges[i]` along each axis i."""
 
     ranges: tuple[range, ...]
+
+    takes_complex = True
 
     def infer(self, x: TensorType) -> TensorType:
         expect_per_tensor("input", x)
@@ -141,6 +147,8 @@ class Concatenate(Op):
 
     axis: int
 
+    takes_complex = True
+
     def infer(self, first: TensorType, *others: TensorType) -> TensorType:
         expect_per_tensor("input", first)
         axis = normalize_axis(self.axis, first.rank)
@@ -161,6 +169,7 @@ class GatherNd(Op):
     """y[i...] = x[indices[i...]], where the last axis of `indices` addresses the leading axes of x."""
 
     fault: ClassVar[str] = "an index lies outside the tensor that it gathers from"
+    takes_complex = True
 
     def infer(self, x: TensorType, indices: TensorType) -> TensorType:
         expect_per_tensor("input", x)

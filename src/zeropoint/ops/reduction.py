@@ -53,7 +53,7 @@ class Mean(Reduction):
         )
 
     def infer(self, x: TensorType) -> TensorType:
-        output = expect_float_or_quantized(x, self.output)
+        output = expect_float_or_quantized(x, self.output, int16=True)
         if self.count(x.shape) == 0:
             raise InvalidModel(f"shape {list(x.shape)} has no values to average along axes {list(self.axes)}")
         if output.is_quantized:

@@ -1,6 +1,6 @@
 """Ops that resample the height and width of an NHWC tensor."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -67,6 +67,9 @@ class ResizeBilinear(Resize):
 
     fixed_point: bool = False
 
+    weight_bits: ClassVar[int] = 10
+    ties_go_up: ClassVar[bool] = False
+
     def neighbours(self, inputs: int, outputs: int) -> Neighbours:
         if self.fixed_point:
             numerator, denominator = self._ratio(inputs, outputs)
@@ -96,4 +99,7 @@ class ResizeBilinear(Resize):
                 total = total + line[:, :, columns.indices[j]] * columns.weights[j, :, None]
         if x.element.is_float:
             return total.astype(x.element.dtype)
-        return x.element.saturate(shift_right_away(total, 20) if self.fixed_point else total + np.float32(0.5))
+        if not self.fixed_point:
+            return x.element.saturate(total + np.float32(0.5))
+        bits = 2 * self.weight_bits
+        return x.element.saturate(total + 2 ** (bits - 1) >> bits if self.ties_go_up else shift_right_away(total, bits))

@@ -1,4 +1,4 @@
-"""Ops that sort, hash, sample or scatter. They have no native kernels."""
+"""Ops that sort, hash, sample or expand. Only `TopK` has a native kernel."""
 
 from typing import ClassVar
 

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from zeropoint.arithmetic import Element
 from zeropoint.ir import Builder, Op, Shape, Value
 from zeropoint.ops.binary import Add, Divide, Multiply, Subtract
+from zeropoint.ops.broadcast import Broadcast
 from zeropoint.ops.contraction import FullyConnected
 from zeropoint.ops.conversion import Cast
 from zeropoint.ops.movement import Concatenate, Reshape, Slice, Transpose
@@ -61,6 +62,11 @@ class Term:
 
     def transpose(self, *permutation: int) -> "Term":
         return self if permutation == tuple(range(len(self.shape))) else self.apply(Transpose(permutation))
+
+    def broadcast(self, *shape: int) -> "Term":
+        """Repeated up to a shape, which may have more axes in front."""
+        aligned = self.reshape(*[1] * (len(shape) - len(self.shape)), *self.shape)
+        return aligned if aligned.shape == shape else aligned.apply(Broadcast(shape))
 
     def take(self, axis: int, indices: range) -> "Term":
         """A slice along one axis."""

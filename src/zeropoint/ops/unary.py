@@ -1,11 +1,13 @@
-"""Functions of one value, on floats or quantized bytes."""
+"""Functions of one value, on floats or quantized integers."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
 
 from zeropoint.arithmetic import Activation, Element
 from zeropoint.arithmetic.fixed_point import round_away
+from zeropoint.arithmetic.interpolation import interpolate, logistic16, sample, tanh16
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.ir import Tensor, TensorType, define_op
 from zeropoint.ops.checks import FLOATS, INDICES, expect_dtype, expect_float_or_quantized, expect_per_tensor
@@ -23,7 +25,7 @@ def exp32(x: np.ndarray) -> np.ndarray:
 
 @define_op
 class UnaryFunction(Elementwise):
-    """A subclass gives `function` on float32. A quantized input is dequantized for it."""
+    """A subclass gives `function` on float32. A quantized byte is dequantized for it."""
 
     output: Element | None = None
     """None stands for the input's element type."""
@@ -31,24 +33,51 @@ class UnaryFunction(Elementwise):
     def function(self, x: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def sampled(self, x: np.ndarray, output: Element) -> np.ndarray:
+        """The function, as far as it differs for a quantized output."""
+        return self.function(x)
+
     def to_steps(self, real: np.ndarray, scale: np.float32) -> np.ndarray:
         """A float32 result as a whole number of the output's steps."""
         return round_away(real * (np.float32(1) / scale))
 
     def infer(self, x: TensorType) -> TensorType:
-        return TensorType(expect_float_or_quantized(x, self.output), x.shape)
+        return TensorType(expect_float_or_quantized(x, self.output, int16=True), x.shape)
 
     def compute(self, x: Tensor) -> np.ndarray:
         output = self.output or x.element
         if output.is_float:
             return self.function(x.data.astype(np.float32)).astype(output.dtype)
-        steps = self.to_steps(self.function(x.element.dequantize(x.data)), np.float32(output.scale))
+        return self.of_int16(x, output) if output.dtype == np.int16 else self.of_steps(x, output)
+
+    def of_steps(self, x: Tensor, output: Element) -> np.ndarray:
+        steps = self.to_steps(self.sampled(x.element.dequantize(x.data), output), np.float32(output.scale))
         return output.saturate(steps + output.zero_point)
+
+    def of_int16(self, x: Tensor, output: Element) -> np.ndarray:
+        """Interpolated between samples, unless the subclass has its own way."""
+        scale, output_scale = np.float32(x.element.scale), np.float32(output.scale)
+        samples = sample(lambda real: self.sampled(real, output), scale, x.element.zero_point, output_scale)
+        return interpolate(samples, x.data)
 
 
 @define_op
-class Logistic(UnaryFunction):
+class Sigmoid(UnaryFunction):
+    """An int16 output counts 32768ths."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        result = super().infer(x)
+        if x.dtype == np.int16 and (result.element.zero_point or abs(math.log2(result.element.scale) + 15) >= 1e-3):
+            raise InvalidModel(f"the output must have scale 1/32768 and zero point 0, but is {result.element}")
+        return result
+
+
+@define_op
+class Logistic(Sigmoid):
     """y = 1 / (1 + exp(-x))."""
+
+    def of_int16(self, x: Tensor, output: Element) -> np.ndarray:
+        return logistic16(x.centered(), x.element.scale)
 
     def function(self, x: np.ndarray) -> np.ndarray:
         return np.float32(1) / (np.float32(1) + exp32(-x))
@@ -69,6 +98,9 @@ class Sqrt(UnaryFunction):
     def to_steps(self, real: np.ndarray, scale: np.float32) -> np.ndarray:
         return np.trunc(real / scale)
 
+    def of_int16(self, x: Tensor, output: Element) -> np.ndarray:
+        return self.of_steps(x, output)
+
 
 @define_op
 class Rsqrt(UnaryFunction):
@@ -82,10 +114,16 @@ class Rsqrt(UnaryFunction):
     def function(self, x: np.ndarray) -> np.ndarray:
         return np.float32(1) / np.sqrt(x)
 
+    def sampled(self, x: np.ndarray, output: Element) -> np.ndarray:
+        return np.where(x > 0, self.function(x), output.dequantize(np.array(output.limits[1])))
+
 
 @define_op
-class Tanh(UnaryFunction):
+class Tanh(Sigmoid):
     """y = tanh(x)."""
+
+    def of_int16(self, x: Tensor, output: Element) -> np.ndarray:
+        return tanh16(x.centered(), x.element.scale)
 
     def function(self, x: np.ndarray) -> np.ndarray:
         return _via_float64(np.tanh, x)
@@ -101,10 +139,13 @@ class Exp(UnaryFunction):
 
 @define_op
 class Log(UnaryFunction):
-    """y = the natural logarithm of x."""
+    """y = the natural logarithm of x. A quantized input of zero or less gives the smallest output."""
 
     def function(self, x: np.ndarray) -> np.ndarray:
         return _via_float64(np.log, x)
+
+    def sampled(self, x: np.ndarray, output: Element) -> np.ndarray:
+        return np.where(x > 0, self.function(x), output.dequantize(np.array(output.limits[0])))
 
 
 @define_op
@@ -113,6 +154,30 @@ class Sin(UnaryFunction):
 
     def function(self, x: np.ndarray) -> np.ndarray:
         return _via_float64(np.sin, x)
+
+
+@define_op
+class Cos(UnaryFunction):
+    """y = cos(x)."""
+
+    def function(self, x: np.ndarray) -> np.ndarray:
+        return _via_float64(np.cos, x)
+
+
+@define_op
+class Ceil(UnaryFunction):
+    """y = the smallest whole number that is not below x."""
+
+    def function(self, x: np.ndarray) -> np.ndarray:
+        return np.ceil(x)
+
+
+@define_op
+class Round(UnaryFunction):
+    """y = the nearest whole number. Ties go to the even one."""
+
+    def function(self, x: np.ndarray) -> np.ndarray:
+        return np.rint(x)
 
 
 @define_op

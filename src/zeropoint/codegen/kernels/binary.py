@@ -1,16 +1,18 @@
 """The vector form of arithmetic on two tensors."""
 
 from zeropoint import ops
-from zeropoint.codegen.dsl import F32, F64, I32, Val
+from zeropoint.arithmetic import logarithm
+from zeropoint.codegen.dsl import F32, F64, I32, U32, Val
 from zeropoint.codegen.kernels.fixed_point import (
     high_multiply,
     inverse_sqrt,
     one_over_one_plus,
     rescale,
+    shift_left_saturating,
     shift_right_away,
 )
 from zeropoint.codegen.kernels.formulas import activated, centered, formula, requantized, stored
-from zeropoint.codegen.kernels.functions import power32
+from zeropoint.codegen.kernels.functions import atan2_64, power32
 from zeropoint.codegen.steps import Kernel
 from zeropoint.ir import Node
 from zeropoint.ops.binary import BinaryArithmetic
@@ -84,6 +86,43 @@ def _stored_quotient(k: Kernel, node: Node, a: Val, b: Val) -> Val:
     return activated(result, op.activation, element)
 
 
+@formula(ops.FloorModulo, instructions=30)
+def _floor_modulo(k: Kernel, node: Node, a: Val, b: Val) -> Val:
+    assert isinstance(node.op, ops.FloorModulo)
+    _refuse_zero(k, node, b)
+    is_float = a.type.is_float
+    rest = k.assign(a.type, f"frem {a}, {b.name}") if is_float else b.equals(0).select(0, a - a.quotient(b) * b)
+    rest = (rest.differs(0) & ((rest < 0) ^ (b < 0))).select(rest + b, rest)
+    return activated(rest, node.op.activation, node.output.element)
+
+
+@formula(ops.BitwiseXor, ops.ShiftRight, bits=8)
+def _bitwise(k: Kernel, node: Node, a: Val, b: Val) -> Val:
+    return a ^ b if isinstance(node.op, ops.BitwiseXor) else a >> b.clamp(0, a.type.bits - 1)
+
+
+@formula(ops.Hypotenuse, bits=64, instructions=20)
+def _hypotenuse(k: Kernel, node: Node, y: Val, x: Val) -> Val:
+    y, x = y.to(F64), x.to(F64)
+    return (y * y + x * x).apply("sqrt").to(F32)
+
+
+@formula(ops.Atan2, bits=64, instructions=100)
+def _atan2(k: Kernel, node: Node, y: Val, x: Val) -> Val:
+    return atan2_64(y.to(F64), x.to(F64)).to(F32)
+
+
+@formula(ops.Power, accepts=lambda node: not node.output.element.is_float, instructions=40)
+def _integer_power(k: Kernel, node: Node, base: Val, exponent: Val) -> Val:
+    k.leave(exponent < 0)
+    result, square, bits = k.variable(k.literal(base.type, 1)), k.variable(base), k.variable(exponent)
+    with k.repeat() as again:
+        result.value = (bits.value & 1).equals(1).select(result.value * square.value, result.value)
+        square.value, bits.value = square.value * square.value, bits.value >> 1
+        again.value = bits.value.differs(0).reduce("or")
+    return result.value
+
+
 @formula(ops.Power, bits=64, instructions=100)
 def _power(k: Kernel, node: Node, base: Val, exponent: Val) -> Val:
     return power32(base, exponent)
@@ -91,8 +130,29 @@ def _power(k: Kernel, node: Node, base: Val, exponent: Val) -> Val:
 
 @formula(ops.DivideBySqrt, instructions=250)
 def _divide_by_sqrt(k: Kernel, node: Node, x: Val, square: Val) -> Val:
+    assert isinstance(node.op, ops.DivideBySqrt)
     multiplier, shift = inverse_sqrt(k, square)
-    return shift_right_away(k, high_multiply(x, multiplier), -shift)
+    shift += node.op.bits
+    return shift_right_away(k, high_multiply(x << shift.max(0), multiplier), (-shift).max(0))
+
+
+@formula(ops.LogOfSum, instructions=250)
+def _log_of_sum(k: Kernel, node: Node, x: Val) -> Val:
+    def times(a: Val, constant: int) -> Val:
+        return high_multiply(a, k.literal(I32, constant))
+
+    x = x.max(2**19)
+    zeros, headroom = x.leading_zeros(), times(x, logarithm.SQRT_HALF).leading_zeros() - 1
+    odd = shift_left_saturating(times(x << zeros - 1, logarithm.SQRT_HALF), 1)
+    r = odd.view(U32).min((x << headroom).view(U32)).view(I32)
+    power = ((12 - zeros << 25) + 2**23).max((12 - headroom << 25) - 2**23)
+
+    mean, distance = ((r + logarithm.CENTRE + 1).view(U32) >> 1).view(I32), (r - logarithm.CENTRE) * 2
+    square = high_multiply(distance, distance)
+    above = high_multiply(distance, r) + times(high_multiply(distance, square), logarithm.CUBIC)
+    below = high_multiply(mean, distance + times(square, logarithm.QUADRATIC) + logarithm.CONSTANT)
+    inverse = one_over_one_plus(below + times(distance, logarithm.LINEAR))
+    return (times(power, logarithm.LN2) + high_multiply(shift_right_away(k, above, 6), inverse)) * 2
 
 
 @formula(ops.Extent)

@@ -1,5 +1,7 @@
 """The vector form of the ops that change the element type."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from zeropoint import ops
@@ -8,6 +10,7 @@ from zeropoint.codegen.dsl import F32, F64, I32, I64, U8, Type, Val
 from zeropoint.codegen.kernels.fixed_point import round_away
 from zeropoint.codegen.kernels.formulas import centered, formula, requantized
 from zeropoint.codegen.kernels.half import from_half, to_half
+from zeropoint.codegen.lowering import Lowering, lowers
 from zeropoint.codegen.steps import Kernel
 from zeropoint.ir import Node
 from zeropoint.ops import RoundMode
@@ -58,6 +61,11 @@ def _requantize(k: Kernel, node: Node, x: Val) -> Val:
     assert isinstance(node.op, ops.Requantize)
     element = node.inputs[0].element
     return requantized(k, centered(x, element), node.op.requantizer(element))
+
+
+@lowers(ops.Bitcast)
+def _lower_bitcast(low: Lowering, node: Node) -> None:
+    low.alias(node.output, replace(low.read(node.inputs[0]), dtype=node.output.type.dtype))
 
 
 def _rounded(x: Val, mode: RoundMode) -> Val:

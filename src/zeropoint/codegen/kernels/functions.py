@@ -8,6 +8,7 @@ import struct
 from collections.abc import Sequence
 
 from zeropoint.codegen.dsl import F32, F64, I32, I64, Val
+from zeropoint.ops.activations import ERF_DENOMINATOR, ERF_LIMIT, ERF_NUMERATOR
 
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves a float64's nearest integer in the low bits.
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # Short enough for its product with an exponent to be exact.
@@ -79,10 +80,38 @@ def power32(base: Val, exponent: Val) -> Val:
     return is_whole.select(signed, ((x < 0) & (x > -math.inf)).select(math.nan, magnitude)).to(F32)
 
 
+def erf32(x: Val) -> Val:
+    """The reference's own float32 formula."""
+    ratio = _polynomial(x * x, ERF_NUMERATOR) * x / _polynomial(x * x, ERF_DENOMINATOR)
+    return (abs(x) >= ERF_LIMIT).select(x.function.literal(x.type, 1).apply("copysign", x), ratio.clamp(-1, 1))
+
+
+def atan2_64(y: Val, x: Val) -> Val:
+    """The angle in the first octant is halved twice, which leaves a short series."""
+    low, high = abs(y).min(abs(x)), abs(y).max(abs(x))
+    tangent = high.equals(0).select(0, low.equals(high).select(1, low / high))
+    for _ in range(2):
+        tangent = tangent / ((tangent * tangent + 1).apply("sqrt") + 1)
+    angle = _polynomial(tangent * tangent, [4 * (-1) ** n / (2 * n + 1) for n in range(12)]) * tangent
+    angle = (abs(y) > abs(x)).select(math.pi / 2 - angle, angle)
+    angle = (x.view(I64) < 0).select(math.pi - angle, angle)
+    return x.equals(x).select(angle.apply("copysign", y), x)
+
+
 def sin32(x: Val) -> Val:
-    """For any float32. Its product with 24 bits of 1 / pi is exact, so whole half turns drop out without error."""
-    magnitude = abs(x.to(F64))
-    turns, flips = x.function.literal(magnitude.type, 0), x.view(I32).to(I64) >> 31
+    return _sine(abs(x.to(F64)), 0, x.view(I32).to(I64) >> 31)
+
+
+def cos32(x: Val) -> Val:
+    return _sine(abs(x.to(F64)), 0.5, x.function.literal(I64.times(x.lanes), 0))
+
+
+def _sine(magnitude: Val, phase: float, flips: Val) -> Val:
+    """sin(magnitude + phase * pi), negated where `flips` is odd, for the magnitude of any float32.
+
+    Its product with 24 bits of 1 / pi is exact, so whole half turns drop out without error.
+    """
+    turns = magnitude.function.literal(magnitude.type, phase)
     for place, digits in enumerate(_TWO_OVER_PI, 1):
         part = magnitude * math.ldexp(digits, -24 * place - 1)
         part = (part < 2.0**51).select(part, 0)  # With 48 significant bits, a larger one is even.

@@ -16,7 +16,7 @@ from zeropoint.ops.pooling import Pool2D
 _VECTORS = 4  # Independent sums in flight.
 
 
-class _Cells:
+class Cells:
     """The part of one window that lies in the image, for some vectors of channels."""
 
     def __init__(self, k: Kernel, image: Buffer, spans: list[Span], vectors: list[tuple[Index, int]]) -> None:
@@ -35,7 +35,7 @@ class _Cells:
         return [total.value for total in totals]
 
 
-def _pool(low: Lowering, node: Node, lanes: int, summarize: Callable[[Kernel, _Cells, Type], list[Val]]) -> None:
+def pool(low: Lowering, node: Node, lanes: int, summarize: Callable[[Kernel, Cells, Type], list[Val]]) -> None:
     assert isinstance(node.op, Pool2D)
     window, source, result = node.op.window, low.stored(node.inputs[0]), low.write(node.output, any_dtype=True)
     images, rows, columns, channels = result.shape
@@ -54,7 +54,7 @@ def _pool(low: Lowering, node: Node, lanes: int, summarize: Callable[[Kernel, _C
             for block, count in k.tile_at(part, channels, lanes * _VECTORS):
                 live = min(lanes, channels)
                 vectors = [(block * lanes * _VECTORS + min(at, count - live), live) for at in range(0, count, lanes)]
-                values = summarize(k, _Cells(k, x.at(image), spans, vectors), y.element)
+                values = summarize(k, Cells(k, x.at(image), spans, vectors), y.element)
                 for value, (channel, _) in zip(values, vectors, strict=True):
                     y.store(image, line, column, channel, value=value, count=live)
 
@@ -68,10 +68,10 @@ def _lower_max_pool(low: Lowering, node: Node) -> None:
         bounds = kept_as(int(bounds[0]) - element.limits[0], dtype), kept_as(int(bounds[1]) - element.limits[0], dtype)
     kept = Type.of(dtype).times(low.target.lanes_of(Type.of(dtype)))
 
-    def largest(k: Kernel, cells: _Cells, output: Type) -> list[Val]:
+    def largest(k: Kernel, cells: Cells, output: Type) -> list[Val]:
         return [recoded(x.min(bounds[1]), output) for x in cells.fold(k.literal(kept, bounds[0]), Val.max)]
 
-    _pool(low, node, kept.lanes, largest)
+    pool(low, node, kept.lanes, largest)
 
 
 @lowers(ops.AveragePool2D, accepts=has_no_halves)
@@ -82,7 +82,7 @@ def _lower_average_pool(low: Lowering, node: Node) -> None:
     largest_sum = min(math.prod(op.size), math.prod(node.inputs[0].shape[1:3])) << 8 * element.dtype.itemsize
     whole, real = (I32, F32) if largest_sum < 2**23 else (I64, F64)
 
-    def average(k: Kernel, cells: _Cells, output: Type) -> list[Val]:
+    def average(k: Kernel, cells: Cells, output: Type) -> list[Val]:
         count = cells.count()
         if element.is_float:
             sums = cells.fold(k.literal(F64.times(lanes), 0), lambda total, x: total + x.to(F64))
@@ -97,4 +97,4 @@ def _lower_average_pool(low: Lowering, node: Node) -> None:
             results.append(from_levels(value - bottom, output) if levels else value.to(output))
         return results
 
-    _pool(low, node, lanes, average)
+    pool(low, node, lanes, average)

@@ -10,7 +10,7 @@ from zeropoint.arithmetic import Element
 from zeropoint.codegen.dsl import F32, F64, I32, U16, Buffer, Index, Type, Val
 from zeropoint.codegen.dsl.buffer import row_major_strides
 from zeropoint.codegen.kernels.fixed_point import rescale
-from zeropoint.codegen.kernels.formulas import has_no_halves
+from zeropoint.codegen.kernels.formulas import centered, has_no_halves, requantized
 from zeropoint.codegen.kernels.levels import from_levels, recoded, to_levels, zero_level
 from zeropoint.codegen.kernels.loops import vectors
 from zeropoint.codegen.kernels.narrow import LevelRange
@@ -100,12 +100,17 @@ def _lower_mean(low: Lowering, node: Node) -> None:
     def of_levels(k: Kernel, x: Buffer, lanes: int) -> Val:
         requantizer = op.requantizer(value.type)
         total = fold(k, x, count, lanes, k.literal(I32, 0), Val.__add__, lambda v: to_levels(v, I32))
-        centered = total - k.literal(I32, count) * zero_level(value.element)
+        steps = total - k.literal(I32, count) * zero_level(value.element)
         zero, bottom, top = LevelRange.of(requantizer)
-        scaled = rescale(k, centered, requantizer.rescale).clamp(bottom - zero, top - zero)
+        scaled = rescale(k, steps, requantizer.rescale).clamp(bottom - zero, top - zero)
         return from_levels(scaled + zero, Type.of(result.dtype))
 
-    reduce_columns(low, "mean", source, result, of_floats if value.element.is_float else of_levels)
+    def of_int16(k: Kernel, x: Buffer, lanes: int) -> Val:
+        total = fold(k, x, count, lanes, k.literal(I32, 0), Val.__add__, lambda v: centered(v, value.element))
+        return requantized(k, total, op.requantizer(value.type))
+
+    column = of_floats if value.element.is_float else of_levels if has_levels(value) else of_int16
+    reduce_columns(low, "mean", source, result, column)
 
 
 @lowers(ops.Sum, ops.Product, accepts=has_no_halves)

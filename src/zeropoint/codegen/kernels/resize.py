@@ -44,7 +44,7 @@ def _lower_nearest(low: Lowering, node: Node) -> None:
 
 
 @lowers(ops.ResizeBilinear, accepts=lambda node: node.output.type.dtype != np.float16)
-def _lower_bilinear(low: Lowering, node: Node) -> None:
+def lower_bilinear(low: Lowering, node: Node) -> None:
     """Each row first weights its two input rows, which all its pixels share."""
     op, (value,) = node.op, node.inputs
     assert isinstance(op, ops.ResizeBilinear)
@@ -91,7 +91,8 @@ def _lower_bilinear(low: Lowering, node: Node) -> None:
                 ]
                 total = sum(products[1:], products[0])
                 if op.fixed_point:
-                    return (total + 2**19 + (total >> (number.bits - 1))) >> 20  # Ties go away from zero.
+                    total = total if op.ties_go_up else total + (total >> (number.bits - 1))
+                    return (total + 2 ** (2 * op.weight_bits - 1)) >> 2 * op.weight_bits
                 return (total + 0.5).to(I32) if levels else total
 
             for first, count in k.tiles(channels, lanes * (vectors_per_store(y.element) if levels else 1)):

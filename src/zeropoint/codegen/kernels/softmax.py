@@ -4,7 +4,8 @@ import numpy as np
 
 from zeropoint import ops
 from zeropoint.arithmetic.fixed_point import shift_right_away
-from zeropoint.codegen.dsl import F32, F64, I32, I64, U8, Index, Val
+from zeropoint.arithmetic.interpolation import EVERY_INT16, interpolate
+from zeropoint.codegen.dsl import F32, F64, I16, I32, I64, U8, Index, Val
 from zeropoint.codegen.kernels.fixed_point import high_multiply, one_over_one_plus
 from zeropoint.codegen.kernels.functions import exp64
 from zeropoint.codegen.kernels.levels import from_levels, to_levels
@@ -13,6 +14,35 @@ from zeropoint.codegen.kernels.reduce import fold
 from zeropoint.codegen.lowering import Lowering, has_levels, lowers
 from zeropoint.codegen.steps import Placed
 from zeropoint.ir import Node
+from zeropoint.ops.softmax import reciprocal_samples
+
+
+@lowers(ops.Softmax, accepts=lambda node: node.inputs[0].type.dtype == np.int16)
+def _lower_int16_softmax(low: Lowering, node: Node) -> None:
+    op, (value,) = node.op, node.inputs
+    assert isinstance(op, ops.Softmax)
+    count = value.shape[-1]
+    rows = value.type.size // count
+    source, result = low.read(value).reshape(rows, count), low.write(node.output).reshape(rows, count)
+
+    with low.step("softmax", rows * (8 * count + 40), rows) as k:
+        x, y = k.input(source, k.evenly(source)), k.output(result, k.evenly(result))
+        powers = k.constant(op.short_exponentials(value.element))
+        inverses = k.constant(interpolate(reciprocal_samples(), EVERY_INT16))
+        with k.loop(k.rows) as row:
+            line = x.at(row).with_strides(1)
+            largest = fold(k, line, count, 1, k.literal(I16, -(2**15)), Val.max).to(I64)
+            total = k.variable(k.literal(I32, 0))
+            with k.loop(count) as index:
+                power = powers.load(Index.between(largest - line.load(index).to(I64), 0, 2**16 - 1))
+                y.store(row, index, value=power)
+                total.value += power.to(I32)
+            zeros = total.value.leading_zeros()
+            fraction = ((total.value << zeros - 1).to(I64) + 2**13 >> 14) - 2**16
+            inverse = inverses.load(Index.between(fraction.clamp(0, 2**16 - 1), 0, 2**16 - 1)).to(I32)
+            for first, live in k.tiles(count, k.target.lanes):
+                doubled = y.load(row, first, lanes=live).to(I32) * inverse >> 30 - zeros
+                y.store(row, first, value=(doubled + 1 >> 1).min(2**15 - 1).to(I16))
 
 
 @lowers(ops.Softmax, accepts=lambda node: node.output.element.is_quantized)

@@ -1,17 +1,19 @@
-"""Translation of the elementwise operators and the reductions."""
+"""Translation of arithmetic on two tensors, and of conversions."""
 
 import math
 
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.arithmetic import Element, Quantization, Rounding
-from zeropoint.errors import InvalidModel
+from zeropoint.arithmetic import Activation, Element, Quantization, Rounding
 from zeropoint.frontends.tflite import schema
+from zeropoint.frontends.tflite.composite import composite, is_named
 from zeropoint.frontends.tflite.context import Context, rule
 from zeropoint.ir import Value
-from zeropoint.ops.checks import INDICES
-from zeropoint.ops.softmax import probabilities
+from zeropoint.ops.checks import BYTES, FLOATS, INDICES, expect_quantized, expect_same_dtype
+from zeropoint.ops.layers import centered, rescaled
+from zeropoint.ops.spectral import complex_parts
+from zeropoint.ops.terms import Term
 
 _BINARY = {"ADD": ops.Add, "SUB": ops.Subtract, "MUL": ops.Multiply, "DIV": ops.Divide}
 
@@ -46,22 +48,46 @@ def _shifted_to_output(c: Context, inputs: list[Value]) -> list[Value]:
     return list(map(shifted, inputs, shifts))
 
 
-@rule("FLOOR_DIV", 3, 2)
-def _floor_div(c: Context) -> Value:
-    return c.builder.apply(ops.FloorDivide(), *map(c.stored, c.inputs()))
+@composite("FLOOR_DIV", 3, 2)
+@composite("FLOOR_MOD", 2, 2)
+def _floor_division(c: Context, *inputs: Term) -> Term:
+    a, b = (x.cast(x.element.dtype) for x in inputs)
+    return a.apply(ops.FloorDivide() if is_named(c, "FLOOR_DIV") else ops.FloorModulo(), b)
 
 
-@rule("LOGISTIC", 3, 1)
-def _logistic(c: Context) -> Value:
-    y = c.builder.apply(ops.Logistic(c.output), c.input(0))
-    if y.element.is_quantized and y.element.scale != 1 / 256:
-        raise InvalidModel(f"the output must have scale 1/256, not {y.element.scale:.9g}")
+@composite("SQUARED_DIFFERENCE", 2, 2, dtypes=[*FLOATS, *BYTES, "int16", "int32"])
+def _squared_difference(c: Context, a: Term, b: Term) -> Term:
+    """Quantized inputs first move to a common scale, which for bytes has 7 extra bits."""
+    expect_same_dtype("second input", b.element, a.element)
+    if a.element.dtype.itemsize > 2 or a.element.is_float:
+        difference = a.cast(a.element.dtype) - b.cast(b.element.dtype)
+        return difference * difference
+    for role, element in [("first input", a.element), ("second input", b.element), ("output", c.output)]:
+        expect_quantized(role, element, [a.element.dtype.name])
+    steps, common = 2**7 if a.element.dtype.name in BYTES else 1, 2 * max(a.element.scale, b.element.scale)
+    a, b = (rescaled(centered(x) * steps, x.element.scale / common, c.arithmetic.elementwise) for x in (a, b))
+    difference = a - b
+    return rescaled(difference * difference, (common / steps) ** 2 / c.output.scale, c.arithmetic.elementwise, c.output)
+
+
+@composite("POW", 1, 2, dtypes=[*FLOATS, *INDICES])
+def _pow(c: Context, base: Term, exponent: Term) -> Term:
+    """A constant whole exponent of a float is done by squaring, as in LiteRT."""
+    data = exponent.value.data
+    is_single = data is not None and data.size == 1 and data.ndim <= len(base.shape) and exponent.shape != base.shape
+    count = data.item() if data is not None and is_single and exponent.element == base.element else 0
+    if not (base.element.is_float and 1 <= count < 2**31 and count % 1 == 0):
+        return base.apply(ops.Power(), exponent)
+    y, multiply = base, ops.Multiply(activation=Activation.FINITE)
+    for bit in f"{int(count):b}"[1:]:
+        y = y.apply(multiply, y)
+        y = y.apply(multiply, base) if bit == "1" else y
     return y
 
 
-@rule("SQRT", 2, 1)
-def _sqrt(c: Context) -> Value:
-    return c.builder.apply(ops.Sqrt(c.output), c.input(0))
+@composite("ATAN2", 1, 2)
+def _atan2(c: Context, y: Term, x: Term) -> Term:
+    return y.apply(ops.Atan2(), x)
 
 
 @rule("QUANTIZE", 6, 1)
@@ -77,39 +103,13 @@ def _dequantize(c: Context) -> Value:
     return c.builder.apply(ops.Cast(Element("float32")) if x.element.is_float else ops.Dequantize(), x)
 
 
-@rule("CAST", 10, 1, schema.CAST)
-def _cast(c: Context) -> Value:
-    return c.builder.apply(ops.Cast(c.output), c.input(0))
-
-
-@rule("SOFTMAX", 4, 1, schema.SOFTMAX)
-def _softmax(c: Context) -> Value:
-    # LiteRT checks the quantization of an int8 output. Into the others it writes the same fractions regardless.
-    output = probabilities(c.output.dtype) if c.output.dtype.name in ("uint8", "int16") else c.output
-    return c.builder.apply(ops.Softmax(c.options["beta"], output), c.input(0))
-
-
-@rule("MEAN", 3, 2, schema.REDUCER)
-def _mean(c: Context) -> Value:
-    x = c.input(0)
-    axes = tuple(c.integers(1, "list of axes")) if x.shape else ()
-    op = ops.Mean(axes, c.options["keep_dims"], c.output, c.arithmetic.elementwise)
-    if op.count(x.shape) == 0:  # The mean of nothing is NaN, or a stored 0.
-        shape = op.output_shape(x.shape)
-        fill = ops.Pad(((0, math.prod(shape)),), math.nan if x.element.is_float else 0)
-        filled = c.builder.apply(fill, c.builder.constant(np.zeros(0, x.type.dtype)))
-        return c.builder.apply(ops.Reshape(shape), filled)
-    if x.type.dtype.name in INDICES:  # A 64-bit sum, and a quotient that drops its fraction.
-        total = c.builder.apply(ops.Sum(axes, op.keep_dims), c.builder.apply(ops.Cast(Element(np.int64)), x))
-        quotient = c.builder.apply(ops.Divide(), total, c.builder.constant(np.int64(op.count(x.shape))))
-        return c.builder.apply(ops.Cast(x.element), quotient)
-    return c.builder.apply(op, x)
-
-
-@rule("ARG_MAX", 3, 2, schema.ARG_MAX)
-def _arg_max(c: Context) -> Value:
-    (axis,) = c.integers(1, "axis", 1)
-    dtype = schema.name_of(c.options["output_type"], schema.TENSOR_TYPES, "type")
-    if dtype not in INDICES:
-        raise InvalidModel(f"output_type must be int32 or int64, not {dtype}")
-    return c.builder.apply(ops.ArgMax(axis, dtype), c.input(0))
+@composite("CAST", 10, 1, schema.CAST)
+def _cast(c: Context, x: Term) -> Term:
+    """A complex number loses its imaginary part, and a real one gets one of zero."""
+    if x.element == c.output:
+        return x
+    x = complex_parts(x)[0] if x.element.dtype.kind == "c" else x
+    if c.output.dtype.kind != "c":
+        return x.apply(ops.Cast(c.output))
+    pairs = x.cast(np.float32).reshape(x.value.type.size, 1).apply(ops.Pad(((0, 0), (0, 1))))
+    return pairs.apply(ops.Bitcast(c.output)).reshape(*x.shape)

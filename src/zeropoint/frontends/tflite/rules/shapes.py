@@ -7,11 +7,14 @@ import numpy as np
 from zeropoint import ops
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
+from zeropoint.frontends.tflite.composite import composite, copied, is_named, warn_if_unlike
 from zeropoint.frontends.tflite.context import Context, rule
 from zeropoint.ir import Value
 from zeropoint.ir.types import MAX_RANK
 from zeropoint.ops.checks import expect_shape, normalize_axis
 from zeropoint.ops.composites import batch_to_space, space_to_batch
+from zeropoint.ops.rearranging import depth_to_space, space_to_depth, tile
+from zeropoint.ops.terms import Term
 
 
 def _margins(c: Context, position: int, role: str, axes: int) -> tuple[tuple[int, int], ...]:
@@ -35,7 +38,51 @@ def _reshape(c: Context) -> Value:
         total = math.prod(filter(None, x.shape)) if 0 in shape else x.type.size
         if (known := -math.prod(filter(None, shape))) > 0 and total % known == 0:
             shape[shape.index(-1)] = total // known
+    warn_if_unlike(c, x.element, c.output)
     return c.builder.apply(ops.Reshape(tuple(shape)), x)
+
+
+@composite("SQUEEZE", 2, options=schema.SQUEEZE)
+def _squeeze(c: Context, x: Term) -> Term:
+    ones = {axis for axis, size in enumerate(x.shape) if size == 1}
+    axes = {normalize_axis(axis, len(x.shape)) for axis in c.options["squeeze_dims"] or ones}
+    if axes - ones:
+        raise InvalidModel(f"axis {min(axes - ones)} of shape {list(x.shape)} cannot be removed: its size is not 1")
+    return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in axes))
+
+
+@composite("EXPAND_DIMS", 1, 2)
+def _expand_dims(c: Context, x: Term, _: Term) -> Term:
+    axis = normalize_axis(c.integers(1, "axis", 1)[0], len(x.shape) + 1)
+    return x.reshape(*x.shape[:axis], 1, *x.shape[axis:])
+
+
+@composite("TRANSPOSE", 9, 2)
+def _transpose(c: Context, x: Term, _: Term) -> Term:
+    rank = len(x.shape)
+    return x.transpose(*(normalize_axis(axis, rank) for axis in c.integers(1, "permutation", rank)))
+
+
+@composite("TILE", 3, 2)
+def _tile(c: Context, x: Term, _: Term) -> Term:
+    return tile(x, c.integers(1, "multiples"))
+
+
+@composite("BROADCAST_TO", 5, 2)
+def _broadcast_to(c: Context, x: Term, _: Term) -> Term:
+    return x.broadcast(*c.integers(1, "shape"))
+
+
+@composite("DEPTH_TO_SPACE", 2, options=schema.DEPTH_TO_SPACE)
+@composite("SPACE_TO_DEPTH", 2, options=schema.SPACE_TO_DEPTH)
+def _depth_and_space(c: Context, x: Term) -> Term:
+    return (depth_to_space if is_named(c, "DEPTH_TO_SPACE") else space_to_depth)(x, c.options["block_size"])
+
+
+@composite("DENSIFY", 1)
+def _densify(c: Context, x: Term) -> Term:
+    """A sparse constant is already dense once it has been read."""
+    return x
 
 
 @rule("CONCATENATION", 7, (1, None), schema.CONCATENATION)
@@ -47,7 +94,7 @@ def _concatenation(c: Context) -> Value:
         x = x if x.shape else c.builder.apply(ops.Reshape((1,)), x)
         if x.type.dtype == c.output.dtype == np.uint8 and x.element != c.output:
             return c.builder.apply(ops.RequantizeInFloat(c.output), x)
-        return c.like_output(x) if x.type.dtype == np.int8 else c.stored(x, c.output)
+        return c.like_output(x) if x.type.dtype == np.int8 else copied(c, x)
 
     return c.builder.apply(ops.Concatenate(c.options["axis"]), *map(part, c.inputs()))
 
@@ -62,28 +109,16 @@ def _pack(c: Context) -> Value:
     return c.builder.apply(ops.Concatenate(axis), *stacked)
 
 
-@rule("UNPACK", 6, 1, schema.UNPACK)
-def _unpack(c: Context) -> list[Value]:
-    x = c.like_output(c.input(0))
-    axis = normalize_axis(c.options["axis"], x.type.rank)
-    if not c.options["num"] == x.shape[axis] == len(c.record.outputs):
-        raise InvalidModel(
-            f"axis {axis} has size {x.shape[axis]}, but num is {c.options['num']} "
-            f"and there are {len(c.record.outputs)} outputs"
-        )
-
-    def part(index: int) -> Value:
-        ranges = tuple(range(index, index + 1) if i == axis else range(size) for i, size in enumerate(x.shape))
-        return c.builder.apply(ops.Reshape(x.shape[:axis] + x.shape[axis + 1 :]), c.builder.apply(ops.Slice(ranges), x))
-
-    return [part(index) for index in range(x.shape[axis])]
-
-
-@rule("PAD", 6, 2)
+@rule("PAD", 6, (2, 3))
+@rule("PADV2", 6, (2, 3))
 def _pad(c: Context) -> Value:
-    # The new cells hold the output's zero point.
-    x = c.stored(c.input(0), c.output)
-    return c.builder.apply(ops.Pad(_margins(c, 1, "paddings", x.type.rank)), x)
+    """The new cells hold the third input, or else the output's zero point."""
+    x, value = copied(c, c.input(0)), None
+    if c.optional(2):
+        if c.like_output(c.input(2)).type.size != 1:
+            raise InvalidModel(f"the padding value must be one number, not {c.input(2).type}")
+        value = c.contents(2).item()
+    return c.builder.apply(ops.Pad(_margins(c, 1, "paddings", x.type.rank), value), x)
 
 
 @rule("MIRROR_PAD", 3, 2, schema.MIRROR_PAD)
@@ -104,8 +139,3 @@ def _batch_to_space(c: Context) -> Value:
 def _space_to_batch(c: Context) -> Value:
     x, block = c.like_output(c.input(0)), c.integers(1, "block shape")
     return space_to_batch(c.builder, x, block, _margins(c, 2, "paddings", len(block)))
-
-
-@rule("GATHER_ND", 6, 2)
-def _gather_nd(c: Context) -> Value:
-    return c.builder.apply(ops.GatherNd(), *c.inputs())

@@ -1,0 +1,75 @@
+"""Functions of an int16, which the reference kernels interpolate from short tables."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from zeropoint.arithmetic.fixed_point import round_away
+
+EVERY_INT16 = np.arange(-(2**15), 2**15)
+_SEGMENTS = 512
+
+
+def sample(
+    function: Callable[[np.ndarray], np.ndarray], scale: np.floating, zero_point: int, output_scale: np.floating
+) -> np.ndarray:
+    """The ends of 512 equal segments, computed in the precision of the scales.
+
+    Each is moved by half the error that a straight line would leave in the middle of its segment.
+    """
+    real = type(scale)
+    first, last = scale * real(-(2**15) - zero_point), scale * real(2**15 - 1 - zero_point)
+    steps_per_unit = real(2**16) / (output_scale * real(2**15 - 1) - output_scale * real(-(2**15)))
+    width = (last - first) / real(_SEGMENTS)
+    ends = first + np.arange(_SEGMENTS + 1, dtype=real) * width
+    with np.errstate(all="ignore"):
+        at_ends, at_middles, at_last = (
+            function(x) * steps_per_unit for x in (ends, ends[:-1] + width / real(2), np.array([last]))
+        )
+        starts = round_away(at_ends[:-1])
+        errors = round_away((at_ends[1:] + starts) / real(2)) - round_away(at_middles)
+        samples = np.concatenate([starts - round_away(errors / real(2)), round_away(at_last)])
+    return np.clip(np.nan_to_num(samples, nan=np.inf), -(2**15), 2**15 - 1).astype(np.int64)
+
+
+def interpolate(samples: np.ndarray, x: ArrayLike) -> np.ndarray:
+    """The line between the two samples around each x. Ties go up, and a rise that needs 17 bits wraps."""
+    segment, offset = np.divmod(np.asarray(x, np.int64) + 2**15, 2**7)
+    rise = (samples[segment + 1] - samples[segment]).astype(np.int16)
+    return (samples[segment] + ((rise * offset + 2**6) >> 7)).astype(np.int16)
+
+
+def _sigmoid_samples() -> np.ndarray:
+    """65536 / (1 + exp(-i / 24)), moved as in `sample` but rounded only once."""
+    values = 2**16 / (1 + np.exp(-np.arange(511) / 48))
+    ends, middles = values[::2], values[1::2]
+    return np.append(np.rint(ends[:-1] + (middles - (ends[:-1] + ends[1:]) / 2) / 2), 2**16 - 1).astype(np.int64)
+
+
+def _sigmoid(x: np.ndarray, scale: float, exponents: tuple[int, ...], bits: int, beyond: int) -> np.ndarray:
+    """The logistic function with 16 + `bits` fraction bits, less 1/2, for segments of 2^bits / 12288.
+
+    A scale that is close to one of the `exponents` of two counts as exactly that.
+    """
+    exponent = round(np.log2(scale))
+    if exponent in exponents and abs(np.log2(scale) - exponent) < 1e-3:
+        position = x * (3 << exponent + 12)
+    else:
+        shift = next((shift for shift in range(31) if scale * 12288 * 2**shift > 32767 / 2), 31)
+        position = (x * min(int(scale * 12288 * 2**shift), 2**31) + (1 << shift >> 1)) >> shift
+    samples = _sigmoid_samples()
+    segment, offset = np.divmod(np.abs(position), 1 << bits)
+    start = np.minimum(segment, 254)
+    value = np.where(segment > 254, beyond, (samples[start] << bits) + offset * np.diff(samples)[start])
+    return np.where(position < 0, ~(value - (2**15 << bits)), value - (2**15 << bits))
+
+
+def logistic16(x: np.ndarray, scale: float) -> np.ndarray:
+    """1 / (1 + exp(-scale * x)) in Q0.15."""
+    return (_sigmoid(x, scale, (-12,), 9, (2**15 - 1) << 10) + 2**24 + 2**9 >> 10).astype(np.int16)
+
+
+def tanh16(x: np.ndarray, scale: float) -> np.ndarray:
+    """tanh(scale * x) in Q0.15. It is 2 / (1 + exp(-2x)) - 1, and shorter segments double x."""
+    return (_sigmoid(x, scale, (-12, -11), 8, (2**16 - 1) << 8) + 2**7 >> 8).astype(np.int16)

@@ -1,0 +1,152 @@
+"""Translation of the functions of one value."""
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.arithmetic import Element, Quantization
+from zeropoint.arithmetic.fixed_point import round_away
+from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.frontends.tflite import schema
+from zeropoint.frontends.tflite.composite import composite
+from zeropoint.frontends.tflite.context import Context
+from zeropoint.ops.checks import ACTIVATIONS, FLOATS, INDICES, expect_float_or_quantized, expect_quantized
+from zeropoint.ops.layers import centered, leaky_relu, negative, rescaled, saturate, sign
+from zeropoint.ops.terms import Term
+
+_FUNCTIONS = {
+    "CEIL": ops.Ceil,
+    "COS": ops.Cos,
+    "ELU": ops.Elu,
+    "EXP": ops.Exp,
+    "FLOOR": ops.Floor,
+    "LOG": ops.Log,
+    "ROUND": ops.Round,
+    "SIN": ops.Sin,
+    "SQRT": ops.Sqrt,
+    "TANH": ops.Tanh,
+}
+_WHOLE_NUMBERS = Element(np.int32, Quantization(1))
+_RELU_BOUNDS = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
+
+
+@composite("CEIL", 1, dtypes=FLOATS)
+@composite("COS", 2, dtypes=FLOATS)
+@composite("ELU", 1, dtypes=["float32", "int8"])
+@composite("EXP", 2)
+@composite("FLOOR", 1, dtypes=FLOATS)
+@composite("LOG", 2)
+@composite("ROUND", 1, dtypes=FLOATS)
+@composite("SIN", 2, dtypes=FLOATS)
+@composite("SQRT", 2)
+@composite("TANH", 3)
+def _function(c: Context, x: Term) -> Term:
+    return x.apply(_FUNCTIONS[c.record.origin.name](c.output))
+
+
+@composite("LOGISTIC", 3)
+def _logistic(c: Context, x: Term) -> Term:
+    y = x.apply(ops.Logistic(c.output))
+    if y.element.dtype.itemsize == 1 and y.element.scale != 1 / 256:
+        raise InvalidModel(f"the output must have scale 1/256, not {y.element.scale:.9g}")
+    return y
+
+
+@composite("GELU", 3, options=schema.GELU)
+def _gelu(c: Context, x: Term) -> Term:
+    return x.apply(ops.Gelu(c.output, c.options["approximate"]))
+
+
+@composite("HARD_SWISH", 1)
+def _hard_swish(c: Context, x: Term) -> Term:
+    return x.apply((ops.HardSwish if x.element.is_float else ops.FixedPointHardSwish)(c.output))
+
+
+@composite("RSQRT", 3)
+def _rsqrt(c: Context, x: Term) -> Term:
+    is_byte = x.element.dtype.itemsize == 1
+    return x.apply(ops.FixedPointRsqrt(c.output, c.arithmetic.elementwise) if is_byte else ops.Rsqrt(c.output))
+
+
+def _ratio(c: Context, x: Term, factor: float = 1) -> float:
+    """x_scale * factor / y_scale."""
+    expect_float_or_quantized(x.value.type, c.output, int16=True)
+    return x.element.scale * factor / c.output.scale
+
+
+@composite("RELU", 3)
+@composite("RELU6", 3)
+@composite("RELU_N1_TO_1", 1)
+@composite("RELU_0_TO_1", 1)
+def _relu(c: Context, x: Term) -> Term:
+    bounds = _RELU_BOUNDS[c.record.origin.name]
+    if x.element.is_float:
+        return x.apply(ops.Clamp(*bounds))
+    ratio = _ratio(c, x)
+    y = x if x.element == c.output else rescaled(x, ratio, c.arithmetic.elementwise, c.output)
+    return y.apply(ops.Clamp(*c.output.quantize(bounds).tolist()))
+
+
+def _by_sign(c: Context, x: Term, below_zero: Term) -> Term:
+    """A quantized x in the output's steps, or other such steps where x is negative."""
+    above_zero = rescaled(x, _ratio(c, x), c.arithmetic.elementwise)
+    steps = centered(x).apply(ops.Compare(ops.Relation.LESS), 0).apply(ops.Select(), below_zero, above_zero)
+    return saturate(steps + c.output.zero_point, c.output)
+
+
+@composite("LEAKY_RELU", 2, options=schema.LEAKY_RELU)
+def _leaky_relu(c: Context, x: Term) -> Term:
+    alpha = c.options["alpha"]
+    if x.element.is_float:
+        return leaky_relu(x, alpha)
+    steps = rescaled(x, _ratio(c, x, abs(alpha)), c.arithmetic.elementwise)
+    return _by_sign(c, x, negative(steps) if alpha < 0 else steps)
+
+
+@composite("PRELU", 1, 2)
+def _prelu(c: Context, x: Term, alpha: Term) -> Term:
+    if x.element.dtype != np.int16:
+        return x.apply(ops.PRelu(c.output, c.arithmetic.elementwise), alpha)
+    expect_quantized("alpha", alpha.element)
+    products = centered(x) * centered(alpha)
+    return _by_sign(c, x, rescaled(products, _ratio(c, x, alpha.element.scale), c.arithmetic.elementwise))
+
+
+@composite("ABS", 5, dtypes=[*FLOATS, *ACTIVATIONS, *INDICES])
+def _abs(c: Context, x: Term) -> Term:
+    if x.element.dtype.name not in ACTIVATIONS:
+        return x.cast(x.element.dtype).apply(ops.Abs())
+    magnitude = centered(x).apply(ops.Abs())
+    if not x.element.is_quantized:
+        return magnitude.cast(x.element.dtype)
+    return rescaled(magnitude, _ratio(c, x), c.arithmetic.elementwise, c.output)
+
+
+@composite("NEG", 1, dtypes=[*FLOATS, "int8", "int16", *INDICES])
+def _neg(c: Context, x: Term) -> Term:
+    return negative(x)
+
+
+@composite("SIGN", 2, dtypes=["float32", "float64", "int32"])
+def _sign(c: Context, x: Term) -> Term:
+    return sign(x.cast(x.element.dtype))
+
+
+@composite("SQUARE", 1, dtypes=FLOATS)
+def _square(c: Context, x: Term) -> Term:
+    return x * x
+
+
+@composite("FAKE_QUANT", 2, options=schema.FAKE_QUANT, dtypes=["float32"])
+def _fake_quant(c: Context, x: Term) -> Term:
+    """Rounds to equal steps over a range, which is first moved so that zero is one of them."""
+    low, high, bits = np.float32(c.options["min"]), np.float32(c.options["max"]), c.options["num_bits"]
+    if c.options["narrow_range"]:
+        raise UnsupportedModel("narrow_range is not supported, as in LiteRT")
+    if not (1 <= bits <= 16 and -1e30 < low <= 0 <= high < 1e30 and high - low > 1e-30):
+        raise InvalidModel(f"it needs 1 to 16 bits and a range around zero, not {bits} bits from {low} to {high}")
+    top = np.float32(2**bits - 1)
+    scale = (high - low) / top
+    zero = round_away(np.clip(-low / scale, 0, top))
+    low, high = float(-zero * scale), float((top - zero) * scale)
+    steps = ((x.apply(ops.Clamp(low, high)) - low) * float(1 / scale)).apply(ops.Quantize(_WHOLE_NUMBERS))
+    return steps.cast(np.float32) * float(scale) + low
