@@ -29,7 +29,7 @@ class BinaryArithmetic(Elementwise):
     activation: Activation = Activation.NONE
     rounding: Rounding = Rounding.DOUBLE
 
-    plain_dtypes: ClassVar[tuple[str, ...]] = (*FLOATS, *INDICES, "int16", "uint32")
+    plain_dtypes: ClassVar[tuple[str, ...]] = (*FLOATS, "float64", *INDICES, "int16", "uint32")
 
     def plain(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         raise NotImplementedError

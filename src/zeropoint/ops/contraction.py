@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import field
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from zeropoint.arithmetic import Activation, Element, Requantizer, Rescale, Rounding
+from zeropoint.arithmetic.wide import WideRequantizer
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.ir import Op, Tensor, TensorType, define_op
 from zeropoint.ops.checks import (
     BYTES,
+    INDICES,
     expect_dtype,
     expect_float_or_quantized,
     expect_positive,
@@ -20,11 +23,27 @@ from zeropoint.ops.checks import (
 from zeropoint.ops.window import NO_PADDING, Padding, Pair, Window
 
 
+def product_element(x: TensorType, output: Element | None) -> Element:
+    """The element type of a sum of products with x. Plain int32 asks for the sums of quantized values themselves."""
+    gives_sums = output == Element(np.int32)
+    if x.dtype != np.int16:
+        if gives_sums:
+            expect_quantized("input", x)
+        return Element(np.int32) if gives_sums else expect_float_or_quantized(x, output)
+    output = output or x.element
+    for role, element in [("input", x.element), *([] if gives_sums else [("output", output)])]:
+        expect_quantized(role, element, ["int16"])
+        if element.zero_point:
+            raise InvalidModel(f"an int16 {role} must have zero point 0, not {element.zero_point}")
+    return output
+
+
 @define_op
 class Contraction(Op):
     """Takes an input, weights whose first axis is the output channel, and a bias for each output channel.
 
-    A quantized bias is int32 in units of input scale * weight scale, whatever its own type says.
+    A quantized bias is in units of input scale * weight scale, whatever its own scales say. It is int32, or for
+    an int16 input also int64, and the sums have its width.
     The references sum in float64, which is exact for quantized values: every sum stays far below 2^53.
     """
 
@@ -37,22 +56,20 @@ class Contraction(Op):
     def yields_sums(self) -> bool:
         return self.output == Element(np.int32)
 
-    def requantizer(self, x: Element, weights: Element) -> Requantizer:
+    def requantizer(self, x: Element, weights: Element, sums: DTypeLike = np.int32) -> Requantizer:
         output = self.output or x
         if self.yields_sums:
             return Requantizer(Rescale.of(1, Rounding.FLOAT64), output, self.activation)
         assert weights.quantization is not None
         rescale = Rescale.of_product(x.scale, weights.quantization.scales, output.scale, self.rounding)
-        return Requantizer(rescale, output, self.activation)
+        return (WideRequantizer if sums == np.int64 else Requantizer)(rescale, output, self.activation)
 
     def macs(self, inputs: Sequence[TensorType], output: TensorType) -> int:
         weights = inputs[1]
         return output.size * (weights.size // weights.shape[0])
 
     def _output_element(self, x: TensorType, weights: TensorType, bias: TensorType) -> Element:
-        if self.yields_sums:
-            expect_quantized("input", x)
-        output = Element(np.int32) if self.yields_sums else expect_float_or_quantized(x, self.output)
+        output = product_element(x, self.output)
         expect_positive("dimensions of the weights", weights.shape)
         expect_shape("bias", bias, weights.shape[:1], because=f"the weights have {weights.shape[0]} outputs")
         if x.element.is_float:
@@ -60,7 +77,7 @@ class Contraction(Op):
             expect_dtype(f"bias of a {x.dtype} input", bias, [x.dtype.name])
             return output
         expect_dtype("weights of a quantized input", weights, BYTES)
-        expect_dtype("bias of a quantized input", bias, ["int32"])
+        expect_dtype(f"bias of an {x.dtype} input", bias, INDICES if output.dtype == np.int16 else ["int32"])
         if weights.quantization is None:
             raise InvalidModel(f"the weights are {weights.dtype}, but have no scale and zero point")
         if weights.quantization.axis not in (None, 0):
@@ -68,13 +85,13 @@ class Contraction(Op):
                 "the weights have several scales, but not one for each output channel",
                 hint="export the model again with per-output or per-tensor weights",
             )
-        self.requantizer(x.element, weights.element)
+        self.requantizer(x.element, weights.element, bias.dtype)
         return output
 
     def _finish(self, sums: np.ndarray, x: Tensor, weights: Tensor, bias: Tensor) -> np.ndarray:
         if x.element.is_float:
             return self.activation.clamp(sums + bias.data, x.element)
-        return self.requantizer(x.element, weights.element)(sums.astype(np.int64) + bias.data)
+        return self.requantizer(x.element, weights.element, bias.data.dtype)(sums.astype(np.int64) + bias.data)
 
 
 @define_op
@@ -172,5 +189,6 @@ class TransposeConv2D(Contraction):
         sums = np.zeros((x.shape[0], *self.size, weights.shape[0]))
         for i, j in np.ndindex(weights.shape[1:3]):
             (rows, to_rows), (columns, to_columns) = self.reach(0, i, x.shape[1]), self.reach(1, j, x.shape[2])
-            sums[:, *np.ix_(to_rows, to_columns)] += pixels[:, *np.ix_(rows, columns)] @ filters[:, i, j].T
+            sources, targets = (np.ix_(range(len(sums)), *pair) for pair in [(rows, columns), (to_rows, to_columns)])
+            sums[targets] += pixels[sources] @ filters[:, i, j].T
         return self._finish(sums, x, weights, bias)

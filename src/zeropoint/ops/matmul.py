@@ -6,22 +6,18 @@ import numpy as np
 
 from zeropoint.arithmetic import Element, Requantizer, Rescale, Rounding
 from zeropoint.arithmetic.fixed_point import wrap_int32
-from zeropoint.errors import InvalidModel
+from zeropoint.arithmetic.wide import WideRequantizer
+from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.ir import Op, Tensor, TensorType, define_op
-from zeropoint.ops.checks import (
-    broadcast_shapes,
-    expect_float_or_quantized,
-    expect_positive,
-    expect_quantized,
-    expect_same_dtype,
-)
+from zeropoint.ops.checks import BYTES, broadcast_shapes, expect_positive, expect_quantized, expect_same_dtype
+from zeropoint.ops.contraction import product_element
 
 
 @define_op
 class BatchMatMul(Op):
     """y[..., m, n] = requantize(sum over k of (a[..., m, k] - a_zero) * (b[..., k, n] - b_zero)).
 
-    The leading axes broadcast.
+    The leading axes broadcast. If a is int16, the sums have 64 bits.
     """
 
     output: Element | None = None
@@ -30,7 +26,8 @@ class BatchMatMul(Op):
 
     def requantizer(self, a: Element, b: Element) -> Requantizer:
         output = self.output or a
-        return Requantizer(Rescale.of_product(a.scale, b.scale, output.scale, self.rounding), output)
+        rescale = Rescale.of_product(a.scale, b.scale, output.scale, self.rounding)
+        return (WideRequantizer if a.dtype == np.int16 else Requantizer)(rescale, output)
 
     def macs(self, inputs: Sequence[TensorType], output: TensorType) -> int:
         return output.size * inputs[0].shape[-1]
@@ -39,16 +36,19 @@ class BatchMatMul(Op):
         if min(a.rank, b.rank) < 2 or a.shape[-1] != b.shape[-2]:
             raise InvalidModel(f"shapes {list(a.shape)} and {list(b.shape)} cannot be multiplied as matrices")
         expect_positive("inner dimension", a.shape[-1:])
-        gives_sums = not a.element.is_float and self.output == Element("int32")
-        expect_float_or_quantized(a, None if gives_sums else self.output)
+        output = product_element(a, self.output)
         if a.element.is_float:
             expect_same_dtype("second input", b, a)
+        elif a.dtype == np.int16 and not output.is_quantized:
+            raise UnsupportedModel("the sums of int16 matrices do not fit int32")
         else:
-            expect_quantized("second input", b)
-            if not gives_sums:
+            expect_quantized("second input", b, (*BYTES, a.dtype.name))
+            if b.dtype == np.int16:
+                product_element(b, None)
+            if output.is_quantized:
                 self.requantizer(a.element, b.element)
         stack = broadcast_shapes(*(x.with_shape(x.shape[:-2]) for x in (a, b)))
-        return TensorType(self.output or a.element, (*stack, a.shape[-2], b.shape[-1]))
+        return TensorType(output, (*stack, a.shape[-2], b.shape[-1]))
 
     def reference(self, a: Tensor, b: Tensor) -> np.ndarray:
         output = self.output or a.element

@@ -1,6 +1,9 @@
 """Bringing other ops to the one convolution that the back end tunes."""
 
 import dataclasses
+import math
+
+import numpy as np
 
 from zeropoint import ops
 from zeropoint.arithmetic import Element
@@ -22,6 +25,22 @@ def lower_fully_connected(r: Rewriter, node: Node) -> Value | None:
     )
     y = r.apply(ops.Conv2D(op.output, op.activation, op.rounding), image, filters, bias, like=node)
     return r.apply(ops.Reshape((rows, units)), y, like=node)
+
+
+def lower_constant_matmul(r: Rewriter, node: Node) -> Value | None:
+    """A product with one constant matrix is a dense layer, whose weights are packed when the code is made."""
+    op = node.op
+    if not isinstance(op, ops.BatchMatMul):
+        return None
+    a, b = node.inputs
+    if b.data is None or b.type.size != math.prod(b.shape[-2:]) or not node.output.type.size:
+        return None
+    depth, units = b.shape[-2:]
+    weights = r.builder.constant(b.data.reshape(depth, units).T, b.type.quantization)
+    bias = r.builder.constant(np.zeros(units, a.type.dtype if a.element.is_float else np.int32))
+    rows = r.apply(ops.Reshape((a.type.size // depth, depth)), a, like=node)
+    y = r.apply(ops.FullyConnected(op.output, rounding=op.rounding), rows, weights, bias, like=node)
+    return r.apply(ops.Reshape(node.output.shape), y, like=node)
 
 
 def fold_padding(r: Rewriter, node: Node) -> Value | None:

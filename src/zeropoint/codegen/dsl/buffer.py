@@ -114,5 +114,7 @@ class Buffer:
         """Write the lanes of a value, or only the first `count`."""
         assert value.type.times(1) == self.element, f"{value.type} is stored as {self.element}"
         value = value if count is None else value.part(0, count)
+        # LLVM 22 can loop forever when it merges narrow stores of shuffled lanes, and it never merges volatile ones.
+        how = "store volatile" if value.lanes * self.element.itemsize < 16 else "store"
         address = self.address(*indices, count=value.lanes)
-        self.pointer.function.emit(f"store {value}, {address}, align {_alignment(value.type)}")
+        self.pointer.function.emit(f"{how} {value}, {address}, align {_alignment(value.type)}")

@@ -8,7 +8,7 @@ import numpy as np
 from zeropoint.arithmetic.fixed_point import INT32_MAX, INT32_MIN, wrap_int32
 from zeropoint.codegen.dsl import I32
 from zeropoint.codegen.kernels.levels import zero_level
-from zeropoint.codegen.lowering import Lowering
+from zeropoint.codegen.lowering import Lowering, has_levels
 from zeropoint.codegen.steps import Placed
 from zeropoint.codegen.targets import Dot, Target
 from zeropoint.ir import Node
@@ -53,7 +53,7 @@ class Filters:
 
     def dots(self, target: Target) -> list[Dot]:
         """The dot products that can apply these weights. Those on bytes need to know them."""
-        if self.is_float or not self.is_constant:
+        if self.is_float or not self.is_constant or not has_levels(self.node.inputs[0]):
             return [Dot.FLOAT if self.is_float else Dot.WORDS]
         dots = [dot for dot in target.dots if dot is not Dot.FLOAT]
         return [dot for dot in dots if dot.weights == np.int8] if target.is_microcontroller else dots
@@ -66,6 +66,12 @@ class Filters:
         """The dtype in which to arrange the weights."""
         return dot.weights if self.is_constant else self.weights.dtype
 
+    @property
+    def _zero(self) -> int:
+        """A 16-bit input has no levels, and is multiplied as it is."""
+        x = self.node.inputs[0]
+        return zero_level(x.element) if has_levels(x) else x.element.zero_point
+
     @cached_property
     def _sums(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The folded bias of each filter, and the least and the most that its products can add to it."""
@@ -73,7 +79,9 @@ class Filters:
         assert bias.data is not None
         flat = self.weights.reshape(len(self.weights), -1)
         total, positive = flat.sum(1, np.int64), np.maximum(flat, 0).sum(1, np.int64)
-        return bias.data[self.outputs] - zero_level(x.element) * total, 255 * (total - positive), 255 * positive
+        (least, most), negative = (0, 255) if has_levels(x) else x.element.limits, total - positive
+        folded = bias.data[self.outputs] - self._zero * total
+        return folded, most * negative + least * positive, most * positive + least * negative
 
     def accumulator_range(self) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest sum in each output channel, over all inputs."""
@@ -110,7 +118,7 @@ class Filters:
                 with k.loop(positions.shape[1]) as tap:
                     total.value += w.load(position_table.load_index(row, tap, high=centered.size - 1)).to(I32)
                 own = b.load(output_table.load_index(row, high=bias.type.size - 1))
-                y.store(row, value=own - total.value * zero_level(self.node.inputs[0].element))
+                y.store(row, value=own - total.value * self._zero)
         return _gathered(low, folded, filters)
 
     def _centered(self, low: Lowering) -> Placed:

@@ -71,28 +71,35 @@ def inverse_sqrt(k: Kernel, x: Val) -> tuple[Val, Val]:
     return x.equals(1).select(INT32_MAX, multiplier), shift.min(0)
 
 
-def rescale(k: Kernel, x: Val, rule: Rescale, fetch: Fetch | None = None) -> Val:
-    """Apply a rule to int32 lanes. Only a rule that differs between channels needs `fetch`."""
-
-    def parameter(name: str, values: np.ndarray, dtype: str) -> Val:
-        values = np.asarray(values).astype(dtype)
-        return fetch(name, values) if fetch else k.literal(Type.of(dtype).times(x.lanes), values.item())
-
+def rescale_parameters(rule: Rescale) -> dict[str, np.ndarray]:
+    """What `rescale` fetches."""
+    multiplier, right = rule.multiplier.astype(np.int32), np.maximum(-rule.shift, 0)
     match rule.rounding:
         case Rounding.DOUBLE:
-            if (rule.shift > 0).any():
-                x = x << parameter("left", np.maximum(rule.shift, 0), "int32")
-            right = np.maximum(-rule.shift, 0)
-            product = high_multiply(x, parameter("multiplier", rule.multiplier, "int32"))
-            bits, half = parameter("right", right, "int32"), parameter("half", 1 << right >> 1, "int32")
-            return shift_right_away(k, product, bits, half)
+            shifts = {"left": np.maximum(rule.shift, 0)} if (rule.shift > 0).any() else {}
+            shifts |= {"right": right, "half": 1 << right >> 1}
+            return {"multiplier": multiplier} | {name: np.asarray(x, np.int32) for name, x in shifts.items()}
         case Rounding.SINGLE:
-            product = x.to(I64) * parameter("multiplier", rule.multiplier, "int32").to(I64)
-            return ((product >> parameter("right", 30 - rule.shift, "int64")) + 1 >> 1).to(I32)
+            return {"multiplier": multiplier, "right": np.asarray(30 - rule.shift, np.int64)}
+    return {"real": rule.real.astype(np.float64 if rule.rounding is Rounding.FLOAT64 else np.float32)}
+
+
+def rescale(k: Kernel, x: Val, rule: Rescale, fetch: Fetch | None = None) -> Val:
+    """Apply a rule to int32 lanes. Only a rule that differs between channels needs `fetch`."""
+    given = {
+        name: fetch(name, values) if fetch else k.literal(Type.of(values.dtype).times(x.lanes), values.item())
+        for name, values in rescale_parameters(rule).items()
+    }
+    match rule.rounding:
+        case Rounding.DOUBLE:
+            product = high_multiply(x << given["left"] if "left" in given else x, given["multiplier"])
+            return shift_right_away(k, product, given["right"], given["half"])
+        case Rounding.SINGLE:
+            return ((x.to(I64) * given["multiplier"].to(I64) >> given["right"]) + 1 >> 1).to(I32)
         case Rounding.FLOAT64:
-            return round_away((x.to(F64) * parameter("real", rule.real, "float64")).clamp(INT32_MIN, INT32_MAX))
+            return round_away((x.to(F64) * given["real"]).clamp(INT32_MIN, INT32_MAX))
         case Rounding.FLOAT32:
-            rounded = (x.to(F32) * parameter("real", rule.real, "float32")).apply("rint")
+            rounded = (x.to(F32) * given["real"]).apply("rint")
             if (rule.real < 1).all():
                 return rounded.to(I32)
             return (rounded >= 2.0**31).select(INT32_MAX, rounded.max(INT32_MIN).to(I32))

@@ -17,7 +17,7 @@ from zeropoint.codegen.kernels.epilogue import Destination, Epilogue
 from zeropoint.codegen.kernels.filters import Filters
 from zeropoint.codegen.kernels.pad import padded_image
 from zeropoint.codegen.kernels.tiles import TileShape, choose_tile, multiply_step, overlapping
-from zeropoint.codegen.lowering import Lowering
+from zeropoint.codegen.lowering import Lowering, has_levels
 from zeropoint.codegen.steps import Kernel, Placed
 from zeropoint.codegen.targets import Dot, Target
 from zeropoint.ir import Node
@@ -44,7 +44,7 @@ def fits_winograd(filters: Filters) -> bool:
     op, (_, height, width, depth) = node.op, filters.weights.shape
     assert isinstance(op, Conv2D)
     return (
-        node.inputs[0].element.is_quantized
+        has_levels(node.inputs[0])
         and (height, width, op.stride, op.dilation, op.groups) == (3, 3, (1, 1), (1, 1), 1)
         and depth % 2 == 0
         and min(node.output.shape[1:3]) >= 2

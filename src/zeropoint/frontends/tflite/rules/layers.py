@@ -5,15 +5,22 @@ import math
 import numpy as np
 
 from zeropoint import ops
+from zeropoint.arithmetic import Element, Quantization
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.context import Context, rule
 from zeropoint.frontends.tflite.rules.windows import image_size, window_padding
-from zeropoint.ir import Value
+from zeropoint.ir import TensorType, Value
 from zeropoint.ops.checks import expect_positive, expect_rank, expect_same_dtype
 from zeropoint.ops.contraction import Contraction
+from zeropoint.ops.hybrid import hybrid_layer, hybrid_matmul
+from zeropoint.ops.terms import Term
 from zeropoint.ops.window import Window
 
+_BATCH_MATMUL = schema.Options(
+    101, tuple(schema.Field(name, "?") for name in ("adj_x", "adj_y", "asymmetric_quantize_inputs"))
+)
+_INT32 = 2  # In the file's numbering of types.
 _BIAS_SCALE_TOLERANCE = 0.02  # In steps of the output, as in LiteRT.
 # Both back ends store the padding, so a damaged dilation could otherwise ask for all memory.
 _MAX_PADDING_PIXELS = 1 << 20
@@ -22,20 +29,30 @@ _MAX_PADDING_PIXELS = 1 << 20
 def _bias(c: Context, x: Value, weights: Value, position: int) -> Value:
     record = c.optional(position)
     if record is None:
-        return c.builder.constant(np.zeros(weights.shape[0], x.type.dtype if x.element.is_float else np.int32))
+        is_wide = x.type.dtype == np.int16 and c.options.get("quantized_bias_type") != _INT32
+        dtype = x.type.dtype if x.element.is_float else np.int64 if is_wide else np.int32
+        return c.builder.constant(np.zeros(weights.shape[0], dtype))
     # A bias's own scales are never used, and may have underflowed to zero.
     return c.input(position) if record.data is None else c.builder.constant(record.array().ravel())
 
 
+def _is_symmetric(c: Context, op: Contraction, weights: Value) -> bool:
+    """How LiteRT quantizes the float input of a layer with integer weights."""
+    if c.record.origin.name == "CONV_2D" and isinstance(op, ops.Conv2D) and weights.type.quantization:
+        return op.groups == 1 and len(set(weights.type.quantization.scales)) == 1
+    return not c.options.get("asymmetric_quantize_inputs", True)
+
+
 def _contract(c: Context, op: Contraction, x: Value, weights: Value, bias_position: int = 2) -> Value:
     """Apply the op, and refuse what it could compute but LiteRT would refuse or misread."""
+    inputs = x, weights, _bias(c, x, weights, bias_position)
     if x.element.is_float and not weights.element.is_float:
-        raise UnsupportedModel(
-            "dynamic-range quantization (a float input with integer weights) is not supported",
-            hint="convert the model again with full integer quantization",
-        )
-    y = c.builder.apply(op, x, weights, _bias(c, x, weights, bias_position))
-    expect_same_dtype("type of the weights", weights.type, x.type)
+        op.output_types([x.type, TensorType(x.element, weights.shape), inputs[2].type])
+        symmetric, (a, w, b) = _is_symmetric(c, op, weights), (Term(c.builder, value) for value in inputs)
+        in_turn = c.record.origin.name == "CONV_2D" and not symmetric
+        return hybrid_layer(op, a, w, b, symmetric, in_turn).value
+    y = c.builder.apply(op, *inputs)
+    expect_same_dtype("type of the weights", weights.type, Element(np.int8) if x.type.dtype == np.int16 else x.type)
     expect_same_dtype("output", y.type, x.type)
     if (quantization := weights.type.quantization) is None:
         return y
@@ -120,3 +137,20 @@ def _fully_connected(c: Context) -> Value:
     op = ops.FullyConnected(c.output, c.activation, c.arithmetic.fully_connected)
     y = _contract(c, op, rows, weights)
     return c.builder.apply(ops.Reshape((*x.shape[:-1], units)), y) if keep_dims else y
+
+
+@rule("BATCH_MATMUL", 4, 2, _BATCH_MATMUL)
+def _batch_matmul(c: Context) -> Value:
+    def operand(position: int, option: str) -> Term:
+        x = Term(c.builder, c.input(position))
+        rank = len(x.shape)
+        return x.transpose(*range(rank - 2), rank - 1, rank - 2) if c.options[option] and rank > 1 else x
+
+    a, b = operand(0, "adj_x"), operand(1, "adj_y")
+    if a.element.is_float and not b.element.is_float:
+        return hybrid_matmul(a, b, symmetric=not c.options["asymmetric_quantize_inputs"]).value
+    if c.output.dtype != np.int32:
+        return a.apply(ops.BatchMatMul(c.output, c.arithmetic.convolution), b).value
+    # For an int32 result, LiteRT multiplies the stored values and ignores their zero points.
+    stored = (c.stored(x.value, Element(x.element.dtype, Quantization(1))) for x in (a, b))
+    return c.builder.apply(ops.BatchMatMul(Element(np.int32)), *stored)
