@@ -32,7 +32,8 @@ def map_elements(
         function = prepare(k)
         with nest.runs(k) as offsets:
             for first, count in vectors(k, nest.shape[-1], lanes, once=instructions > _MAX_REPEATED_INSTRUCTIONS):
-                repeated = [min(lane, count - 1) for lane in range(lanes)]
+                # In turn: with the last lane repeated, LLVM 22 makes a load of two 64-bit lanes a broadcast on AVX-512.
+                repeated = [lane % count for lane in range(lanes)]
                 values = [
                     x.load(at + first, lanes=count).shuffle(repeated) if strides[-1] else x.load(at).splat(lanes)
                     for x, at, strides in zip(sources, offsets, nest.strides, strict=False)
