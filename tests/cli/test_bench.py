@@ -52,6 +52,6 @@ def test_a_wrong_integer_output_fails(bench, monkeypatch):
 def test_refusals(bench, monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
     bench(DIGITS, "--against=openvino").assert_refused("openvino", "`peers` extra")
-    bench(DIGITS, "--against=tvm").assert_refused("'tvm'", "litert, openvino")
+    bench(DIGITS, "--against=tvm").assert_refused("'tvm'", "litert, onnxruntime, openvino")
     bench(DIGITS, "--seconds=nan").assert_refused("positive")
     bench(DIGITS, "--input=none.npy").assert_refused("none.npy")

@@ -20,10 +20,14 @@ if TYPE_CHECKING:
 def bench(
     models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="The model files.", readable=False)],
     against: Annotated[
-        str, typer.Option(metavar="PEERS", help="Runtimes to compare with, separated by commas: litert, openvino.")
+        str,
+        typer.Option(
+            metavar="PEERS", help="Runtimes to compare with, separated by commas: litert, onnxruntime, openvino."
+        ),
     ] = "",
     seconds: Annotated[float, typer.Option(metavar="S", help="The time to spend measuring each model.")] = 2.0,
     files: options.InputFiles = None,
+    sizes: options.Sizes = None,
     backend: options.Backend = "native",
     target: options.Target = "host",
     threads: options.Threads = 1,
@@ -46,7 +50,9 @@ def bench(
     if not 0 < seconds < math.inf:
         raise InvalidInput(f"--seconds must be a positive number, not {seconds}")
     peers = [find_peer(name) for name in dict.fromkeys(against.replace(",", " ").split())]
-    graphs = [read(model, arithmetic) for model in models]  # A bad file is refused before any time is spent.
+    named_sizes = options.parse_sizes(sizes)
+    # A bad file is refused before any time is spent.
+    graphs = [read(model, arithmetic, named_sizes) for model in models]
     results: list[Benchmark] = []
     for model, graph in zip(models, graphs, strict=True):
         if sys.stderr.isatty():

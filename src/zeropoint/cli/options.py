@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from zeropoint.errors import InvalidInput
+
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.", readable=False, show_default=False)]
 InputFiles = Annotated[
     list[Path] | None,
@@ -13,6 +15,12 @@ InputFiles = Annotated[
         metavar="FILE",
         help="A file that `run` would take; repeat it for each input. By default, seeded random values.",
         readable=False,
+    ),
+]
+Sizes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--size", metavar="NAME=N", help="The size of a symbolic dimension of an ONNX model; may be repeated."
     ),
 ]
 
@@ -31,3 +39,13 @@ Strict = Annotated[
     bool, typer.Option("--strict", help="Refuse an operator without a native kernel, rather than run it in NumPy.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+
+
+def parse_sizes(sizes: list[str] | None) -> dict[str, int]:
+    pairs = [text.rpartition("=") for text in sizes or []]
+    for name, sign, size in pairs:
+        if not (name and size.isdecimal()):
+            raise InvalidInput(
+                f"--size takes a name and a number, as in sequence_length=128, not {name + sign + size!r}"
+            )
+    return {name: int(size) for name, _, size in pairs}

@@ -1,10 +1,12 @@
 """Reading a model from a path or from bytes, whatever its format."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from zeropoint.arithmetic import find_arithmetic
-from zeropoint.errors import InvalidModel, located
+from zeropoint.errors import InvalidInput, InvalidModel, located
+from zeropoint.frontends import onnx
 from zeropoint.frontends.tflite import is_tflite, read_tflite
 from zeropoint.ir import Graph
 
@@ -13,7 +15,7 @@ ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 _LOOKALIKES = {
     (b"version https://git-lfs",): ("a Git LFS pointer", "fetch the real file with `git lfs pull`"),
     (b"<!doctype", b"<html", b"<?xml"): ("a web page", "download the raw file, not the page that shows it"),
-    (b"pk\x03\x04", b"\x1f\x8b"): ("an archive", "unpack it, and give the .tflite file inside"),
+    (b"pk\x03\x04", b"\x1f\x8b"): ("an archive", "unpack it, and give the .tflite or .onnx file inside"),
     (b"\x89hdf",): ("a Keras HDF5 file", "convert it to .tflite"),
     (b"\x89png", b"\xff\xd8\xff", b"\x93numpy"): ("an image or an array", "give the model first, then its inputs"),
 }
@@ -33,7 +35,7 @@ def model_bytes(model: ModelSource) -> tuple[bytes, str]:
     else:
         raise InvalidModel(f"a model is a path or bytes, not {type(model).__name__}")
     with located(source):
-        if not is_tflite(data):
+        if not (is_tflite(data) or onnx.is_onnx(data)):
             raise _not_a_model(data)
     return data, source
 
@@ -45,12 +47,26 @@ def _not_a_model(data: bytes) -> InvalidModel:
     for prefixes, (kind, hint) in _LOOKALIKES.items():
         if start.startswith(prefixes):
             return InvalidModel(f"this is not a model, but {kind}", hint)
-    return InvalidModel(f"this is not a .tflite model: bytes 4 to 8 are {data[4:8]!r}, not b'TFL3'")
+    return InvalidModel(f"this is not a .tflite model: bytes 4 to 8 are {data[4:8]!r}, not b'TFL3'. Nor is it ONNX")
 
 
-def read(model: ModelSource, arithmetic: str | None = None) -> Graph:
-    """Read a .tflite model from a path or from bytes. `arithmetic` names the rounding rules, as in `load`."""
-    rules = None if arithmetic is None else find_arithmetic(arithmetic)
+def path_of(model: ModelSource) -> Path | None:
+    return Path(model) if isinstance(model, str | os.PathLike) else None
+
+
+def read(model: ModelSource, arithmetic: str | None = None, sizes: Mapping[str, int] | None = None) -> Graph:
+    """Read a .tflite or an ONNX model from a path or from bytes. The options are those of `load`."""
+    rules = None if arithmetic in (None, onnx.ARITHMETIC) else find_arithmetic(str(arithmetic))
     data, source = model_bytes(model)
     with located(source):
+        if not is_tflite(data):
+            if rules:
+                raise InvalidInput(f"an ONNX model runs only in the arithmetic {onnx.ARITHMETIC!r}, not {arithmetic!r}")
+            return onnx.read_onnx(data, path_of(model), source, sizes or {})
+        if arithmetic == onnx.ARITHMETIC:
+            raise InvalidInput(f"the arithmetic {arithmetic!r} is only for ONNX models")
+        if sizes:
+            raise InvalidInput(
+                "the dimensions of a .tflite model have no names", "run it on inputs of the wanted shape"
+            )
         return read_tflite(data, rules, source)

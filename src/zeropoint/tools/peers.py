@@ -1,6 +1,8 @@
 """Other runtimes, for comparison. Each is called in the fastest way that its public Python interface allows."""
 
+import functools
 import importlib
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,10 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.errors import InvalidInput
+from zeropoint.errors import InvalidInput, UnsupportedModel
+from zeropoint.frontends.files import model_bytes
+from zeropoint.frontends.tflite import is_tflite
 
 Call = Callable[[], list[np.ndarray]]
 """One whole inference: it sets the inputs, runs, and returns new arrays."""
+
+
+def format_of(model: Path) -> str:
+    return ".tflite" if is_tflite(model_bytes(model)[0]) else "ONNX"
 
 
 @dataclass(frozen=True)
@@ -22,12 +30,15 @@ class Peer:
     distribution: str
     module: str
     _prepare: Callable[[Any, Path, Sequence[np.ndarray], int], Call]
+    formats: tuple[str, ...]
 
     @property
     def version(self) -> str:
         return metadata.version(self.distribution)
 
     def prepare(self, model: Path, inputs: Sequence[np.ndarray], threads: int) -> Call:
+        if format_of(model) not in self.formats:
+            raise UnsupportedModel(f"it reads only {' and '.join(self.formats)} models")
         return self._prepare(importlib.import_module(self.module), model, inputs, threads)
 
 
@@ -73,11 +84,22 @@ def _openvino(openvino: Any, model: Path, inputs: Sequence[np.ndarray], threads:
     return call
 
 
+def _onnxruntime(onnxruntime: Any, model: Path, inputs: Sequence[np.ndarray], threads: int) -> Call:
+    """With all its graph optimizations, and with the option that keeps its sums from saturating without VNNI."""
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads, settings.log_severity_level = threads, 4
+    settings.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"])
+    feeds = {port.name: x for port, x in zip(session.get_inputs(), inputs, strict=True)}
+    return functools.partial(session.run, [port.name for port in session.get_outputs()], feeds)
+
+
 _PEERS = {
     peer.name: peer
     for peer in [
-        Peer("litert", "ai-edge-litert", "ai_edge_litert.interpreter", _litert),
-        Peer("openvino", "openvino", "openvino", _openvino),
+        Peer("litert", "ai-edge-litert", "ai_edge_litert.interpreter", _litert, (".tflite",)),
+        Peer("onnxruntime", "onnxruntime", "onnxruntime", _onnxruntime, ("ONNX",)),
+        Peer("openvino", "openvino", "openvino", _openvino, (".tflite", "ONNX")),
     ]
 }
 
@@ -88,6 +110,7 @@ def find_peer(name: str) -> Peer:
         raise InvalidInput(f"there is no peer named {name!r}", f"choose from: {', '.join(_PEERS)}")
     # OpenVINO reports its use over the network if it can import this package. None makes that import fail.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reads it when it is imported.
     peer = _PEERS[name]
     try:
         importlib.import_module(peer.module)

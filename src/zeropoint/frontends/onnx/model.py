@@ -1,0 +1,241 @@
+"""An ONNX file as plain records."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from zeropoint.errors import InvalidModel, UnsupportedModel, located
+from zeropoint.ir import Origin
+
+if TYPE_CHECKING:
+    import onnx
+
+ARITHMETIC = "onnxruntime"
+OPSETS = range(11, 30)
+MICROSOFT = "com.microsoft"
+
+_DTYPES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
+    9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64",
+}  # fmt: skip
+_NARROW = {21: "uint8", 22: "int8", 25: "uint8", 26: "int8"}
+"""The byte types that hold constants of four or two bits."""
+
+
+def is_onnx(data: bytes) -> bool:
+    """The format has no magic number, but writers start with field 1, the IR version."""
+    return len(data) > 2 and data[0] == 8 and 0 < data[1] < 64
+
+
+def dtype_of(code: int) -> np.dtype:
+    """The dtype for a `TensorProto.DataType`."""
+    if code not in _DTYPES:
+        from onnx import TensorProto
+
+        known = code in TensorProto.DataType.values()
+        raise UnsupportedModel(f"the type {TensorProto.DataType.Name(code) if known else code} is not supported")
+    return np.dtype(_DTYPES[code])
+
+
+def is_supported_at(operator: str, opset: int) -> bool:
+    """Whether an opset is among `OPSETS`, or defines a standard operator just as the first of them does."""
+    from onnx import defs
+
+    if not 0 < opset < OPSETS[0]:
+        return opset in OPSETS
+    return defs.has(operator, OPSETS[0]) and defs.get_schema(operator, OPSETS[0]).since_version <= opset
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    code: int
+    data: np.ndarray | None
+    """None if the type is unsupported, which matters only if something reads it."""
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.code in _NARROW
+
+    def array(self, may_be_narrow: bool = False) -> np.ndarray:
+        if not (self.is_narrow and may_be_narrow):
+            dtype_of(self.code)
+        assert self.data is not None
+        return self.data
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output, as it is declared."""
+
+    name: str
+    code: int
+    """Its `TensorProto.DataType`, or 0 if it is not a tensor."""
+    dimensions: tuple[int | str, ...] | None
+    """A symbolic dimension is its name, which may be empty. None stands for any rank."""
+
+
+@dataclass(frozen=True, eq=False)
+class NodeRecord:
+    origin: Origin
+    """Outside the standard domain, the name starts with the domain and a dot."""
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    """An empty name leaves an optional input or output out."""
+    attributes: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    constants: Mapping[str, Constant]
+    nodes: tuple[NodeRecord, ...]
+
+    def all_nodes(self) -> Iterator[NodeRecord]:
+        """The nodes, and those of their branches."""
+        for node in self.nodes:
+            yield node
+            for value in node.attributes.values():
+                if isinstance(value, Subgraph):
+                    yield from value.all_nodes()
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    graph: Subgraph
+    opsets: Mapping[str, int]
+
+
+def parse(data: bytes, path: Path | None = None) -> Model:
+    """`path` is where the data came from. External data may lie only in its folder."""
+    try:
+        import onnx.inliner
+        from google.protobuf.message import DecodeError
+    except ImportError as error:
+        raise UnsupportedModel(
+            f"this is an ONNX model, and reading one needs the package onnx: {error}",
+            hint="install zeropoint with its `onnx` extra, as in `uv sync --extra onnx` or `pip install '.[onnx]'`",
+        ) from error
+    try:
+        proto = onnx.ModelProto.FromString(data)
+        if proto.functions:
+            proto = onnx.inliner.inline_local_functions(proto)
+    except (DecodeError, ValueError, RuntimeError, onnx.checker.ValidationError) as error:
+        raise InvalidModel(f"the ONNX file is damaged or cut short: {error}") from error
+    if not proto.HasField("graph"):
+        raise InvalidModel("the ONNX file has no graph")
+    opsets = {_domain(entry.domain): entry.version for entry in proto.opset_import}
+    return Model(_subgraph(proto.graph, path), opsets)
+
+
+def _text(text: str | bytes) -> str:
+    """Protobuf hands over the bytes of a string that is not UTF-8."""
+    return text if isinstance(text, str) else text.decode(errors="backslashreplace")
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else _text(name)
+
+
+def _subgraph(graph: "onnx.GraphProto", path: Path | None) -> Subgraph:
+    if graph.sparse_initializer:
+        raise UnsupportedModel("sparse initializers are not supported")
+    constants = {}
+    for tensor in graph.initializer:
+        with located(f"initializer {tensor.name!r}"):
+            if _text(tensor.name) in constants:
+                raise InvalidModel("there are two of this name")
+            constants[_text(tensor.name)] = _constant(tensor, path)
+    # An input that has an initializer could be overridden, but exporters list their weights that way.
+    inputs = tuple(port for port in map(_port, graph.input) if port.name not in constants)
+    nodes = tuple(_node(index, node, path) for index, node in enumerate(graph.node))
+    return Subgraph(inputs, tuple(map(_port, graph.output)), constants, nodes)
+
+
+def _port(info: "onnx.ValueInfoProto") -> Port:
+    tensor = info.type.tensor_type
+    sizes = (
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else _text(d.dim_param) for d in tensor.shape.dim
+    )
+    return Port(_text(info.name), tensor.elem_type, tuple(sizes) if tensor.HasField("shape") else None)
+
+
+def _node(index: int, node: "onnx.NodeProto", path: Path | None) -> NodeRecord:
+    domain, kind = _domain(node.domain), _text(node.op_type)
+    origin = Origin(index, f"{domain}.{kind}" if domain else kind)
+    with located(origin):
+        attributes = {_text(attribute.name): _attribute(attribute, path) for attribute in node.attribute}
+        if len(attributes) != len(node.attribute):
+            raise InvalidModel("it has two attributes of one name")
+    return NodeRecord(origin, tuple(map(_text, node.input)), tuple(map(_text, node.output)), attributes)
+
+
+def _attribute(attribute: "onnx.AttributeProto", path: Path | None) -> Any:
+    """None for a kind that no rule takes."""
+    match attribute.type:
+        case attribute.INT:
+            return attribute.i
+        case attribute.FLOAT:
+            return attribute.f
+        case attribute.STRING:
+            return _text(attribute.s)
+        case attribute.INTS:
+            return tuple(attribute.ints)
+        case attribute.FLOATS:
+            return tuple(attribute.floats)
+        case attribute.TENSOR:
+            return _constant(attribute.t, path)
+        case attribute.GRAPH:
+            return _subgraph(attribute.g, path)
+    return None
+
+
+def _constant(tensor: "onnx.TensorProto", path: Path | None) -> Constant:
+    from onnx import numpy_helper
+
+    dtype = (_DTYPES | _NARROW).get(tensor.data_type)
+    if dtype is None:
+        return Constant(tensor.data_type, None)
+    if min(tensor.dims, default=0) < 0:
+        raise InvalidModel(f"shape {list(tensor.dims)} has a negative dimension")
+    if tensor.data_location == tensor.EXTERNAL:
+        bits = 8 * np.dtype(dtype).itemsize if tensor.data_type in _DTYPES else 4 if tensor.data_type < 25 else 2
+        entries = {_text(entry.key): _text(entry.value) for entry in tensor.external_data}
+        tensor.raw_data = _external_bytes(entries, -(-math.prod(tensor.dims) * bits // 8), path)
+        tensor.data_location = tensor.DEFAULT
+    try:
+        data = numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, OverflowError, MemoryError) as error:
+        raise InvalidModel(f"its data does not fit shape {list(tensor.dims)}: {error}") from error
+    data = np.asarray(data.view(np.uint8) != 0 if dtype == "bool" else data, dtype, order="C")
+    data.flags.writeable = False
+    return Constant(tensor.data_type, data)
+
+
+def _external_bytes(entries: Mapping[str, str], size: int, model: Path | None) -> bytes:
+    location = entries.get("location", "")
+    if model is None:
+        raise InvalidModel(f"its data is in another file, {location!r}", "load the model from its path, not from bytes")
+    try:
+        offset, length = int(entries.get("offset", 0)), int(entries.get("length", size))
+        file = (model.parent / location).resolve()
+        # In a download cache, the model and its data are both links into a second folder.
+        inside = any(map(file.is_relative_to, [model.parent.resolve(), model.resolve().parent]))
+        if not inside or Path(location).is_absolute() or ".." in Path(location).parts:
+            raise InvalidModel(
+                f"its data is in {location!r}, which is not a relative path within the model's folder",
+                hint="save the model again with its data beside it",
+            )
+        if not file.is_file():
+            raise InvalidModel(f"its data is in {location!r}, which is missing", "put that file beside the model")
+        if length != size or not 0 <= offset <= file.stat().st_size - size:
+            raise InvalidModel(f"{location!r} does not have its {size:,} bytes at offset {offset}, length {length}")
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            return stream.read(size)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InvalidModel(f"cannot read its data from {location!r}: {error}") from error

@@ -1,0 +1,65 @@
+"""The QDQ form: a float operator between DequantizeLinear and QuantizeLinear means the integer operator."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.arithmetic import Element
+from zeropoint.frontends.onnx.context import Context
+from zeropoint.frontends.onnx.operand import Operand
+from zeropoint.frontends.onnx.quantization import output_element
+from zeropoint.ops.checks import BYTES
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """The result of a float operator on dequantized inputs. What reads it decides how it is computed."""
+
+    in_floats: Callable[[], Operand]
+    in_integers: Callable[[Element], Operand | None]
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    """Those of a Relu or a Clip after the operator."""
+
+    @functools.cached_property
+    def floats(self) -> Operand:
+        return self.in_floats()
+
+    @property
+    def is_computed(self) -> bool:
+        return "floats" in vars(self)
+
+    def quantized(self, output: Element) -> Operand | None:
+        """Quantizing never reverses an order, so it makes no difference whether the clamp comes before or after."""
+        y = self.in_integers(output)
+        low, high = output.quantize(self.bounds, np.rint).tolist()
+        if y is None or (low, high) == output.limits:
+            return y
+        return Operand(y.stored.apply(ops.Clamp(low, high)), y.order)
+
+
+def continued(
+    c: Context, x: Deferred, parameters: Sequence[Operand | None], in_floats: Callable[[], Operand]
+) -> Deferred | Operand | None:
+    """The result of a node whose first input is deferred, or None if that node needs the floats."""
+    if not all(p is None or (p.is_constant and p.size == 1 and p.rank <= 1) for p in parameters):
+        return None
+    match c.node.origin.name.removeprefix("com.microsoft."), parameters:
+        case "QuantizeLinear", [Operand() as scale, zero_point] if "output_dtype" not in c.node.attributes:
+            if scale.dtype == np.float32 and (zero_point is None or zero_point.dtype.name in BYTES):
+                return x.quantized(output_element(scale, zero_point, np.dtype(np.uint8)))
+        case "Relu", []:
+            return _clipped(x, 0, math.inf, in_floats)
+        case "Clip", [low, high]:
+            limits = (-math.inf if low is None else low.scalar("min"), math.inf if high is None else high.scalar("max"))
+            return _clipped(x, *limits, in_floats)
+    return None
+
+
+def _clipped(x: Deferred, low: float, high: float, in_floats: Callable[[], Operand]) -> Deferred:
+    bottom, top = (min(max(bound, low), high) for bound in x.bounds)
+    return dataclasses.replace(x, in_floats=in_floats, bounds=(bottom, top))

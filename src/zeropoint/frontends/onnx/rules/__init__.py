@@ -1,0 +1,7 @@
+"""The translation of each operator. Importing a module registers its rules."""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

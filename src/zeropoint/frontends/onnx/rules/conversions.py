@@ -1,0 +1,129 @@
+"""Constants, casts, and the operators that quantize and dequantize."""
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.frontends.onnx.context import Context, Ints, expect_choice, rule
+from zeropoint.frontends.onnx.model import Constant, dtype_of
+from zeropoint.frontends.onnx.operand import Operand, elementwise
+from zeropoint.frontends.onnx.quantization import dequantized, element_of, quantized, rounded
+from zeropoint.ops.checks import BYTES, FLOATS, expect_dtype, normalize_axis
+from zeropoint.ops.rearranging import gather
+from zeropoint.ops.terms import Term
+
+_FLOAT = 1  # Its number as a `TensorProto.DataType`.
+
+
+@rule("Constant")
+def _constant(
+    c: Context,
+    *,
+    value: Constant | None = None,
+    value_float: float | None = None,
+    value_floats: tuple[float, ...] | None = None,
+    value_int: int | None = None,
+    value_ints: Ints | None = None,
+) -> Operand:
+    if len(c.node.attributes) != 1:
+        raise InvalidModel(f"it must have one value, but has {len(c.node.attributes)}")
+    if value is not None:
+        return c.constant(value.array())
+    ((name, numbers),) = c.node.attributes.items()
+    return c.constant(numbers, np.float32 if "float" in name else np.int64)
+
+
+@rule("Cast")
+def _cast(c: Context, x: Operand, *, to: int, saturate: int = 1, round_mode: str = "up") -> Operand:
+    """`saturate` and `round_mode` concern only 8-bit floats, which are refused."""
+    return x if x.dtype == dtype_of(to) else elementwise(lambda v: v.cast(dtype_of(to)), x)
+
+
+@rule("CastLike")
+def _cast_like(c: Context, x: Operand, like: Operand, *, saturate: int = 1, round_mode: str = "up") -> Operand:
+    return elementwise(lambda v: v.cast(like.dtype), x)
+
+
+def _is_typed(x: Operand, scale: Operand, zero_point: Operand | None) -> bool:
+    """Whether the parameters can be part of an element type."""
+    if not (scale.is_constant and (zero_point or scale).is_constant and scale.dtype == np.float32 and scale.rank <= 1):
+        return False
+    scales = scale.array("scale")
+    return bool(x.size and scales.size and (np.isfinite(scales) & (scales > 0)).all())
+
+
+def _spread(c: Context, parameter: Operand, x: Operand, axis: int, block_size: int) -> Operand:
+    """A scale or a zero point in a shape that broadcasts against x."""
+    if parameter.size == 1:
+        return parameter.reshape()
+    axis = normalize_axis(axis, x.rank)
+    size = x.shape[axis]
+    wanted = (*x.shape[:axis], -(-size // block_size), *x.shape[axis + 1 :]) if block_size > 0 else (size,)
+    if parameter.shape != wanted:
+        raise InvalidModel(f"the scale and zero point must have shape {list(wanted)}, not {list(parameter.shape)}")
+    if block_size > 0:
+        return Operand.of(gather(parameter.values(), c.constant(np.arange(size) // block_size).stored, axis))
+    return parameter.reshape(size, *(1,) * (x.rank - 1 - axis))
+
+
+@rule("QuantizeLinear", "com.microsoft.QuantizeLinear")
+def _quantize(
+    c: Context,
+    x: Operand,
+    scale: Operand,
+    zero_point: Operand | None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Operand:
+    expect_choice("precision", precision, (0, _FLOAT))
+    expect_dtype("scale", scale.stored.element, FLOATS)
+    dtype = dtype_of(output_dtype) if output_dtype else zero_point.dtype if zero_point else np.dtype(np.uint8)
+    zero_point = zero_point or c.constant(0, dtype)
+    if zero_point.dtype != dtype:
+        raise InvalidModel(f"the zero point is {zero_point.dtype}, but the output is {dtype}")
+    expect_dtype("output", zero_point.stored.element, (*BYTES, "int16", "uint16"))
+    if scale.size == 1 and _is_typed(x, scale, zero_point):
+        return quantized(x, element_of(dtype, scale, zero_point))
+    parameters = (_spread(c, p, x, axis, block_size) for p in (scale, zero_point))
+    return elementwise(lambda v, s, z: rounded(v.cast(np.float32), s.cast(np.float32), z), x, *parameters)
+
+
+@rule("DequantizeLinear", "com.microsoft.DequantizeLinear")
+def _dequantize(
+    c: Context,
+    x: Operand,
+    scale: Operand,
+    zero_point: Operand | None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Operand:
+    dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
+    if dtype.name not in FLOATS or scale.dtype.name not in FLOATS or x.dtype.kind not in "iu" or x.dtype.itemsize > 4:
+        raise UnsupportedModel(f"dequantizing {x.dtype} to {dtype} with a {scale.dtype} scale is not supported")
+    if dtype == np.float32 and not block_size and _is_typed(x, scale, zero_point):
+        return dequantized(x, scale, zero_point, axis)
+
+    def real(v: Term, s: Term, z: Term) -> Term:
+        v, z = (t.cast(np.int32) if t.element.dtype.itemsize == 2 else t for t in (v, z))
+        return v.apply(ops.DequantizeBy(), s.cast(np.float32), z).cast(dtype)
+
+    parameters = (_spread(c, p, x, axis, block_size) for p in (scale, zero_point or c.constant(0, x.dtype)))
+    return elementwise(real, x, *parameters)
+
+
+@rule("DynamicQuantizeLinear")
+def quantize_dynamically(c: Context, x: Operand) -> tuple[Operand, Operand, Operand]:
+    """uint8 values, with the scale and zero point that spread the range of x and 0 over them."""
+    values, axes = x.values(x.order), tuple(range(x.rank))
+    expect_dtype("input", values.element, ["float32"])
+    low = values.apply(ops.ReduceMin(axes)).apply(ops.Minimum(), 0)
+    high = values.apply(ops.ReduceMax(axes)).apply(ops.Maximum(), 0)
+    scale = high.apply(ops.Compare(ops.Relation.EQUAL), low).apply(ops.Select(), low.constant(1), (high - low) / 255)
+    zero_point = rounded(0 - low, scale, low.constant(0, np.uint8))
+    return Operand(rounded(values, scale, zero_point), x.order), Operand.of(scale), Operand.of(zero_point)

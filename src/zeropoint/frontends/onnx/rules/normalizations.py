@@ -1,0 +1,177 @@
+"""Softmax and the normalizations."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.errors import InvalidModel
+from zeropoint.frontends.onnx.context import Context, expect_choice, rule
+from zeropoint.frontends.onnx.operand import Operand, channels_last, elementwise, widened
+from zeropoint.frontends.onnx.rules.elementwise import log_one_plus
+from zeropoint.ops import layers
+from zeropoint.ops.checks import expect_positive, normalize_axis
+from zeropoint.ops.terms import Term
+
+
+def along_rows(x: Operand, axis: int | None, opset: int, function: Callable[[Term], Term]) -> Operand:
+    """A function of the last axis of the stored values. Before opset 13, a row takes in all later axes too."""
+    axis = normalize_axis((1 if opset < 13 else -1) if axis is None else axis, x.rank)
+    if opset < 13 and axis < x.rank - 1:
+        return Operand.of(function(x.laid().reshape(*x.shape[:axis], math.prod(x.shape[axis:]))).reshape(*x.shape))
+    order = (*(other for other in x.order if other != axis), axis)
+    return Operand(function(x.laid(order)), order)
+
+
+@rule("Softmax")
+def _softmax(c: Context, x: Operand, *, axis: int | None = None) -> Operand:
+    return along_rows(x.plain(), axis, c.opset, lambda v: v.apply(ops.Softmax()))
+
+
+@rule("LogSoftmax")
+def _log_softmax(c: Context, x: Operand, *, axis: int | None = None) -> Operand:
+    """The largest value adds exactly 1 to the sum. The rest is kept apart, so that its small logarithm survives."""
+
+    def row(v: Term) -> Term:
+        shifted, total = v - v.apply(ops.ReduceMax((-1,), keep_dims=True)), ops.Sum((-1,), keep_dims=True)
+        is_top = shifted.apply(ops.Compare(ops.Relation.EQUAL), 0)
+        rest = is_top.apply(ops.Select(), v.constant(0), shifted.apply(ops.Exp())).apply(total)
+        return shifted - log_one_plus(rest + (is_top.cast(np.float32).apply(total) - 1))
+
+    return along_rows(x.plain(), axis, c.opset, lambda v: row(widened(v)).cast(x.dtype))
+
+
+def _affine(x: Operand, scale: Operand, bias: Operand | None) -> Operand:
+    y = elementwise(Term.__mul__, x, scale)
+    y = elementwise(Term.__add__, y, bias) if bias else y
+    if y.shape != x.shape:
+        raise InvalidModel(f"the scale or the bias does not fit an input of shape {list(x.shape)}")
+    return y
+
+
+def _per_channel(parameter: Operand, x: Operand) -> Operand:
+    if x.rank < 2 or parameter.shape != x.shape[1:2]:
+        raise InvalidModel(f"shape {list(parameter.shape)} is not one value for each channel of {list(x.shape)}")
+    return parameter.reshape(x.shape[1], *[1] * (x.rank - 2))
+
+
+def _standardized(x: Operand, first_axis: int, epsilon: float) -> Operand:
+    """Along all axes from one on, computing in float32."""
+    axes = tuple(map(x.position, range(normalize_axis(first_axis, x.rank), x.rank)))
+    return Operand(layers.standardize(widened(x.values(x.order)), axes, epsilon).cast(x.dtype), x.order)
+
+
+@rule("LayerNormalization")
+def normalize_layer(
+    c: Context,
+    x: Operand,
+    scale: Operand,
+    bias: Operand | None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> list[Operand]:
+    expect_choice("stash_type", stash_type, [1])
+    y = _affine(_standardized(x, axis, epsilon), scale, bias)
+    if not c.wants(1):
+        return [y]
+    values, average = widened(x.values()), ops.Mean(tuple(range(axis % x.rank, x.rank)), keep_dims=True)
+    mean = values.apply(average)
+    deviation = values - mean
+    return [y, Operand.of(mean), Operand.of(((deviation * deviation).apply(average) + epsilon).apply(ops.Rsqrt()))]
+
+
+@rule("com.microsoft.SkipLayerNormalization")
+def _skip_layer_normalization(
+    c: Context,
+    x: Operand,
+    skip: Operand,
+    scale: Operand,
+    shift: Operand | None,
+    bias: Operand | None,
+    *,
+    epsilon: float = 1e-12,
+) -> list[Operand]:
+    total = elementwise(Term.__add__, x, skip)
+    total = elementwise(Term.__add__, total, bias) if bias else total
+    return [*normalize_layer(c, total, scale, shift, epsilon=epsilon), total]
+
+
+@rule("RMSNormalization", "SimplifiedLayerNormalization")
+def _rms_normalization(
+    c: Context, x: Operand, scale: Operand, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Operand:
+    expect_choice("stash_type", stash_type, [1])
+    values, axes = widened(x.values()), tuple(range(normalize_axis(axis, x.rank), x.rank))
+    y = values / ((values * values).apply(ops.Mean(axes, keep_dims=True)) + epsilon).apply(ops.Sqrt())
+    return _affine(Operand.of(y.cast(x.dtype)), scale, None)
+
+
+@rule("InstanceNormalization")
+def _instance_normalization(c: Context, x: Operand, scale: Operand, bias: Operand, *, epsilon: float = 1e-5) -> Operand:
+    return _affine(_standardized(x, 2, epsilon), _per_channel(scale, x), _per_channel(bias, x))
+
+
+@rule("GroupNormalization")
+def _group_normalization(
+    c: Context,
+    x: Operand,
+    scale: Operand,
+    bias: Operand,
+    *,
+    epsilon: float = 1e-5,
+    num_groups: int,
+    stash_type: int = 1,
+) -> Operand:
+    expect_choice("stash_type", stash_type, [1])
+    expect_positive("number of groups", [num_groups])
+    scale, bias = _per_channel(scale, x), _per_channel(bias, x)
+    if x.shape[1] % num_groups:
+        raise InvalidModel(f"{x.shape[1]} channels do not divide into {num_groups} groups")
+    groups = x.reshape(x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups)
+    return _affine(_standardized(groups, 2, epsilon).reshape(*x.shape), scale, bias)
+
+
+@rule("BatchNormalization")
+def _batch_normalization(
+    c: Context,
+    x: Operand,
+    scale: Operand,
+    bias: Operand,
+    mean: Operand,
+    variance: Operand,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    training_mode: int = 0,
+) -> Operand:
+    """`momentum` concerns only training, which is refused."""
+    expect_choice("training_mode", training_mode, [0])
+    gain, offset, centre, spread = (_per_channel(p, x).values().cast(x.dtype) for p in (scale, bias, mean, variance))
+    gain = (spread + epsilon).apply(ops.Rsqrt()) * gain
+    return _affine(x, Operand.of(gain), Operand.of(offset - centre * gain))
+
+
+@rule("LpNormalization")
+def _lp_normalization(c: Context, x: Operand, *, axis: int = -1, p: int = 2) -> Operand:
+    """A row of zeros stays as it is."""
+    expect_choice("p", p, (1, 2))
+    values, total = x.values(x.order), ops.Sum((x.position(axis),), keep_dims=True)
+    norm = values.apply(ops.Abs()).apply(total) if p == 1 else (values * values).apply(total).apply(ops.Sqrt())
+    divisor = norm.apply(ops.Compare(ops.Relation.EQUAL), 0).apply(ops.Select(), norm.constant(1), norm)
+    return Operand(values / divisor, x.order)
+
+
+@rule("LRN")
+def _local_response(
+    c: Context, x: Operand, *, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0, size: int
+) -> Operand:
+    expect_positive("size", [size])
+    expect_choice("size % 2", size % 2, [1])
+    normalize_axis(1, x.rank)
+    values = widened(x.values(channels_last(x.rank)))
+    parameters = map(values.constant, (bias, alpha / size, beta))
+    y = layers.local_response_normalize(values, x.rank - 1, size // 2, *parameters)
+    return Operand(y.cast(x.dtype), channels_last(x.rank))

@@ -1,0 +1,108 @@
+"""Operators that combine or rank the values along some axes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.arithmetic import Activation
+from zeropoint.errors import InvalidModel
+from zeropoint.frontends.onnx.context import Context, Ints, rule
+from zeropoint.frontends.onnx.operand import Operand, widened
+from zeropoint.ops.checks import normalize_axis
+from zeropoint.ops.terms import Term
+
+Reduce = Callable[[Term, Ints], Term]
+"""It keeps the reduced axes."""
+
+
+def _sum(x: Term, axes: Ints) -> Term:
+    return x.apply(ops.Sum(axes, keep_dims=True))
+
+
+def _mean(x: Term, axes: Ints) -> Term:
+    op = ops.Mean(axes, keep_dims=True)
+    return x.apply(op) if x.element.is_float else _sum(x, axes) / op.count(x.shape)
+
+
+def _extreme(x: Term, op: ops.ReduceMax | ops.ReduceMin) -> Term:
+    if op.count(x.shape):
+        return x.apply(op)
+    return x.constant(Activation.NONE.bounds(x.element)[isinstance(op, ops.ReduceMin)]).broadcast(
+        *op.output_shape(x.shape)
+    )
+
+
+def _log_sum_exp(x: Term, axes: Ints) -> Term:
+    largest = _extreme(x, ops.ReduceMax(axes, keep_dims=True)).apply(ops.Clamp(*Activation.FINITE.bounds(x.element)))
+    return _sum((x - largest).apply(ops.Exp()), axes).apply(ops.Log()) + largest
+
+
+_REDUCTIONS: dict[str, Reduce] = {
+    "ReduceL1": lambda x, axes: _sum(x.apply(ops.Abs()), axes),
+    "ReduceL2": lambda x, axes: _sum(x * x, axes).apply(ops.Sqrt()),
+    "ReduceLogSum": lambda x, axes: _sum(x, axes).apply(ops.Log()),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": lambda x, axes: _extreme(x, ops.ReduceMax(axes, keep_dims=True)),
+    "ReduceMean": _mean,
+    "ReduceMin": lambda x, axes: _extreme(x, ops.ReduceMin(axes, keep_dims=True)),
+    "ReduceProd": lambda x, axes: x.apply(ops.Product(axes, keep_dims=True)),
+    "ReduceSum": _sum,
+    "ReduceSumSquare": lambda x, axes: _sum(x * x, axes),
+}
+
+
+def listed(role: str, attribute: Ints | None, given: Operand | None) -> Ints | None:
+    """A list that older opsets give as an attribute, and newer ones as an input."""
+    if given and attribute is not None:
+        raise InvalidModel(f"it has the {role} both as an attribute and as an input")
+    return given.integers(role) if given else attribute
+
+
+@rule(*_REDUCTIONS)
+def _reduce(
+    c: Context,
+    x: Operand,
+    given: Operand | None,
+    *,
+    axes: Ints | None = None,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Operand:
+    axes = listed("axes", axes, given) or (() if noop_with_empty_axes else tuple(range(x.rank)))
+    reduced = _REDUCTIONS[c.node.origin.name](widened(x.values(x.order)), tuple(map(x.position, axes)))
+    y = Operand(reduced.cast(x.dtype), x.order)
+    return y if keepdims else y.squeeze([axis % x.rank for axis in axes])
+
+
+@rule("ArgMax", "ArgMin")
+def _arg_extreme(c: Context, x: Operand, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Operand:
+    values, position = x.values(x.order), x.position(axis)
+    op, last = (
+        (ops.ArgMax if c.node.origin.name == "ArgMax" else ops.ArgMin)(position, "int64"),
+        values.shape[position] - 1,
+    )
+    indices = last - values.take(position, range(last, -1, -1)).apply(op) if select_last_index else values.apply(op)
+    y = Operand(indices.reshape(*values.shape[:position], 1, *values.shape[position + 1 :]), x.order)
+    return y if keepdims else y.squeeze([axis % x.rank])
+
+
+@rule("CumSum")
+def _cumulative_sum(c: Context, x: Operand, axis: Operand, *, exclusive: int = 0, reverse: int = 0) -> Operand:
+    op = ops.CumulativeSum(x.position(int(axis.scalar("axis"))), bool(exclusive), bool(reverse))
+    return Operand(x.values(x.order).apply(op), x.order)
+
+
+@rule("TopK")
+def _top_k(c: Context, x: Operand, k: Operand, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Operand]:
+    """The result is sorted even if it need not be."""
+    axis = normalize_axis(axis, x.rank)
+    order = (*(other for other in x.order if other != axis), axis)
+
+    def ranked(v: Term) -> Term:
+        """A map that reverses the order if the smallest are wanted, and that undoes itself."""
+        return v if largest else v * -1 if v.element.is_float else sum(v.element.limits) - v
+
+    top = c.builder.apply_many(ops.TopK(int(k.scalar("k"))), ranked(x.values(order)).value)
+    values, indices = (Term(c.builder, value) for value in top)
+    return [Operand(ranked(values), order), Operand(indices.cast(np.int64), order)]

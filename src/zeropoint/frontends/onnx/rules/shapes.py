@@ -1,0 +1,231 @@
+"""Operators that make or read shapes, or that move values by constant amounts."""
+
+import itertools
+import math
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.frontends.onnx.context import Context, Ints, expect_choice, expect_count, rule
+from zeropoint.frontends.onnx.model import Constant, Subgraph
+from zeropoint.frontends.onnx.operand import Operand, channels_last, leading_order
+from zeropoint.frontends.onnx.rules.reductions import listed
+from zeropoint.ir import TensorType
+from zeropoint.ops import rearranging
+from zeropoint.ops.checks import broadcast_shapes, expect_positive, expect_rank, normalize_axis
+from zeropoint.ops.terms import Term, join
+
+_MAX_RANGE = 1 << 24
+
+
+@rule("Identity")
+def _identity(c: Context, x: Operand) -> Operand:
+    return x
+
+
+@rule("Dropout")
+def _dropout(
+    c: Context, x: Operand, given: Operand | None, training: Operand | None, *, ratio: float = 0.5, seed: int = 0
+) -> list[Operand | Term]:
+    if training and training.scalar("training mode") and (given is None or given.scalar("ratio")):
+        raise UnsupportedModel("dropout in training mode is not supported", "export the model in evaluation mode")
+    return [x, c.constant(True).stored.broadcast(*x.shape)] if c.wants(1) else [x]
+
+
+@rule("If")
+def _if(c: Context, condition: Operand, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Operand]:
+    return c.inline(then_branch if condition.scalar("condition") else else_branch)
+
+
+@rule("Shape")
+def _shape(c: Context, x: Operand, *, start: int = 0, end: int | None = None) -> Operand:
+    return c.constant(x.shape[start:end], np.int64)
+
+
+@rule("Size")
+def _size(c: Context, x: Operand) -> Operand:
+    return c.constant(x.size, np.int64)
+
+
+@rule("ConstantOfShape")
+def _constant_of_shape(c: Context, shape: Operand, *, value: Constant | None = None) -> Term:
+    return c.constant(value.array() if value else np.float32(0)).reshape().stored.broadcast(*shape.integers("shape"))
+
+
+@rule("Range")
+def _range(c: Context, start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 1) -> Operand:
+    first, end, step = start.scalar("start"), limit.scalar("limit"), delta.scalar("delta")
+    if not step or not math.isfinite(count := (end - first) / step):
+        raise InvalidModel(f"steps of {step} do not lead from {first} to {end}")
+    if count > _MAX_RANGE:
+        raise UnsupportedModel(f"the range has {count:.3g} values, and the limit is {_MAX_RANGE:,}")
+    return c.constant(first + step * np.arange(max(math.ceil(count), 0)), start.dtype)
+
+
+@rule("Reshape")
+def _reshape(c: Context, x: Operand, shape: Operand, *, allowzero: int = 0) -> Operand:
+    """A size of 0 copies the input's, and one of -1 takes what is left."""
+    given = shape.integers("shape")
+    sizes = [x.shape[i] if size == 0 and not allowzero and i < x.rank else size for i, size in enumerate(given)]
+    known = math.prod(size for size in sizes if size != -1)
+    if sizes.count(-1) == 1 and known > 0 and x.size % known == 0:
+        sizes[sizes.index(-1)] = x.size // known
+    if min(sizes, default=0) < 0 or math.prod(sizes) != x.size:
+        raise InvalidModel(f"shape {list(x.shape)} cannot be reshaped to {list(given)}")
+    return x.reshape(*sizes)
+
+
+@rule("Flatten")
+def _flatten(c: Context, x: Operand, *, axis: int = 1) -> Operand:
+    axis = axis if axis == x.rank else normalize_axis(axis, x.rank)
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+
+
+def _distinct_axes(axes: Ints, rank: int) -> list[int]:
+    result = [normalize_axis(axis, rank) for axis in axes]
+    if len(set(result)) != len(result):
+        raise InvalidModel(f"the axes {list(axes)} name one axis twice")
+    return result
+
+
+@rule("Squeeze")
+def _squeeze(c: Context, x: Operand, given: Operand | None, *, axes: Ints | None = None) -> Operand:
+    axes = listed("axes", axes, given) or tuple(axis for axis, size in enumerate(x.shape) if size == 1)
+    dropped = _distinct_axes(axes, x.rank)
+    if any(x.shape[axis] != 1 for axis in dropped):
+        raise InvalidModel(f"the axes {list(axes)} of shape {list(x.shape)} do not all have size 1")
+    return x.squeeze(dropped)
+
+
+@rule("Unsqueeze")
+def _unsqueeze(c: Context, x: Operand, given: Operand | None, *, axes: Ints | None = None) -> Operand:
+    if (axes := listed("axes", axes, given)) is None:
+        raise InvalidModel("the axes are required, but are missing")
+    added, sizes = _distinct_axes(axes, x.rank + len(axes)), iter(x.shape)
+    return x.reshape(*(1 if axis in added else next(sizes) for axis in range(x.rank + len(axes))))
+
+
+@rule("Transpose")
+def _transpose(c: Context, x: Operand, *, perm: Ints | None = None) -> Operand:
+    return x.transpose(*(reversed(range(x.rank)) if perm is None else perm))
+
+
+@rule("Expand")
+def _expand(c: Context, x: Operand, shape: Operand) -> Operand:
+    x = x.movable()
+    wanted = TensorType(x.stored.element, shape.integers("shape"))
+    return x.like(x.laid().broadcast(*broadcast_shapes(wanted.with_shape(x.shape), wanted)))
+
+
+@rule("Tile")
+def _tile(c: Context, x: Operand, repeats: Operand) -> Operand:
+    x = x.movable()
+    return x.like(rearranging.tile(x.laid(), repeats.integers("repeats")))
+
+
+@rule("Concat")
+def concat(c: Context, first: Operand, *others: Operand, axis: int) -> Operand:
+    parts = [x.movable() for x in (first, *others) if x.size] or [first, *others]
+    if len({x.rank for x in parts}) > 1:
+        raise InvalidModel(f"shapes {' and '.join(str(list(x.shape)) for x in parts)} do not join on axis {axis}")
+    if len({(x.stored.element, x.is_dequantized) for x in parts}) > 1:
+        parts = [x.plain() for x in parts]
+    order = leading_order(parts)
+    return parts[0].like(join([x.laid(order) for x in parts], order.index(normalize_axis(axis, len(order)))), order)
+
+
+@rule("Split")
+def _split(
+    c: Context,
+    x: Operand,
+    given: Operand | None,
+    *,
+    axis: int = 0,
+    num_outputs: int | None = None,
+    split: Ints | None = None,
+) -> list[Operand]:
+    x, count = x.movable(), len(c.node.outputs)
+    position = x.position(axis)
+    size = x.stored.shape[position]
+    part = -(-size // count)
+    sizes = listed("sizes", split, given) or (*[part] * (count - 1), size - part * (count - 1))
+    if len(sizes) != count or num_outputs not in (None, count) or min(sizes) < 0 or sum(sizes) != size:
+        raise InvalidModel(f"axis {axis} of size {size} cannot be split into {count} outputs of sizes {list(sizes)}")
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [x.like(x.stored.take(position, range(*pair)), x.order) for pair in edges]
+
+
+@rule("Slice")
+def _slice(
+    c: Context, x: Operand, starts: Operand, ends: Operand, axes: Operand | None, steps: Operand | None
+) -> Operand:
+    x, firsts, lasts = x.movable(), starts.integers("starts"), ends.integers("ends")
+    chosen = _distinct_axes(axes.integers("axes") if axes else tuple(range(len(firsts))), x.rank)
+    strides = steps.integers("steps") if steps else (1,) * len(firsts)
+    for role, values in (("ends", lasts), ("axes", chosen), ("steps", strides)):
+        expect_count(role, values, len(firsts))
+    if 0 in strides:
+        raise InvalidModel("a step must not be 0")
+    y = x.stored
+    for axis, first, last, stride in zip(chosen, firsts, lasts, strides, strict=True):
+        size = x.shape[axis]
+        y = y.take(x.position(axis), range(size)[max(first, -size) : last : stride])
+    return x.like(y, x.order)
+
+
+@rule("Pad")
+def _pad(
+    c: Context, x: Operand, pads: Operand, value: Operand | None, axes: Operand | None, *, mode: str = "constant"
+) -> Operand:
+    """A negative amount crops."""
+    expect_choice("mode", mode, ("constant", "reflect", "edge", "wrap"))
+    fill = value.scalar("padding value") if value and value.size else 0
+    x = x.plain() if x.is_dequantized and fill else x.movable()
+    chosen, widths = _distinct_axes(axes.integers("axes"), x.rank) if axes else range(x.rank), pads.integers("pads")
+    expect_count("pads", widths, 2 * len(chosen))
+    y, amounts = x.stored, [(0, 0)] * x.rank
+    for axis, before, after in zip(map(x.position, chosen), widths, widths[len(chosen) :], strict=False):
+        size = y.shape[axis]
+        if size + before + after < 0:
+            raise InvalidModel(f"an axis of size {size} cannot be padded by {before} and {after}")
+        y = y.take(axis, range(max(-before, 0), size + min(after, 0)))
+        amounts[axis] = max(before + min(size + after, 0), 0), max(after + min(size + before, 0), 0)
+    if not any(map(any, amounts)):
+        return x.like(y, x.order)
+    if mode == "constant":
+        return x.like(y.apply(ops.Pad(tuple(amounts), None if x.is_dequantized else fill)), x.order)
+    if mode == "reflect" and all(max(pair) < size for pair, size in zip(amounts, y.shape, strict=True)):
+        return x.like(y.apply(ops.MirrorPad(tuple(amounts))), x.order)
+    ops.Pad(tuple(amounts)).infer(y.value.type)  # Refuses a result that is too large, before its indices are made.
+    for axis, pair in enumerate(amounts):
+        if any(pair):
+            expect_positive("size of a padded axis", [y.shape[axis]])
+            y = rearranging.gather(y, y.constant(np.pad(np.arange(y.shape[axis]), pair, mode), np.int32), axis)
+    return x.like(y, x.order)
+
+
+@rule("DepthToSpace", "SpaceToDepth")
+def _move_blocks(c: Context, x: Operand, *, blocksize: int, mode: str = "DCR") -> Operand:
+    """In the mode CRD, the cells of a block are neighbouring channels."""
+    expect_choice("mode", mode, ("DCR", "CRD"))
+    expect_rank("input", x.stored.value.type, 4)
+    expect_positive("block size", [blocksize])
+    x, order = x.movable(), channels_last(4)
+    y = x.laid(order)
+    if c.node.origin.name == "SpaceToDepth":
+        y = rearranging.space_to_depth(y, blocksize)
+        return x.like(rearranging.shuffle_channels(y, blocksize**2, 3) if mode == "CRD" else y, order)
+    y = rearranging.shuffle_channels(y, x.shape[1] // blocksize**2, 3) if mode == "CRD" else y
+    return x.like(rearranging.depth_to_space(y, blocksize), order)
+
+
+@rule("Trilu")
+def _triangle(c: Context, x: Operand, k: Operand | None, *, upper: int = 1) -> Term:
+    if x.rank < 2:
+        raise InvalidModel(f"the input must have rank 2 or more, but the shape is {list(x.shape)}")
+    rows, columns = (c.constant(np.arange(size), np.int64).stored for size in x.shape[-2:])
+    diagonals = columns - rows.reshape(x.shape[-2], 1)
+    relation = ops.Relation.GREATER_EQUAL if upper else ops.Relation.LESS_EQUAL
+    kept = diagonals.apply(ops.Compare(relation), k.reshape().values() if k else 0)
+    return kept.apply(ops.Select(), x.values(), x.values().constant(0))

@@ -1,0 +1,57 @@
+"""The node tests of the `onnx` package."""
+
+import functools
+import warnings
+from collections import defaultdict
+
+import numpy as np
+
+import zeropoint
+from support.needs import peer
+from zeropoint.frontends.onnx.context import RULES
+
+
+@functools.cache
+def cases_by_operator():
+    """The cases of one node, for every standard operator that has a rule."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = peer("onnx.backend.test.case.node").collect_testcases(None)
+    found = defaultdict(list)
+    for case in cases:
+        (node, *others) = case.model.graph.node
+        if not others and not node.domain and node.op_type in RULES and "expanded" not in case.name:
+            found[node.op_type].append(case)
+    return found
+
+
+def _array(x):
+    onnx = peer("onnx")
+    return onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x)
+
+
+def prepared(case):
+    """The graph, its inputs and the expected outputs. Parameters that must be constant become initializers."""
+    onnx, ((inputs, outputs), *_) = peer("onnx"), case.data_sets
+    for variables in (len(inputs), 1, 0):
+        model = onnx.ModelProto()
+        model.CopyFrom(case.model)
+        for port, x in list(zip(model.graph.input, inputs, strict=True))[variables:]:
+            model.graph.initializer.append(onnx.numpy_helper.from_array(_array(x), port.name))
+        try:
+            graph = zeropoint.read(model.SerializeToString())
+            return graph, list(map(_array, inputs[:variables])), list(map(_array, outputs))
+        except zeropoint.UnsupportedModel as error:
+            is_parameter = "depends on the data" in str(error) or ("Dequantize" in str(error) and "INT" in str(error))
+            if not (variables and is_parameter):
+                raise
+    raise AssertionError
+
+
+def check(case, **options):
+    """Integers exactly, and floats within the case's own tolerance."""
+    graph, inputs, expected = prepared(case)
+    for actual, wanted in zip(zeropoint.compile(graph, **options).run(*inputs), expected, strict=True):
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), case.name
+        rtol, atol = (case.rtol, case.atol) if wanted.dtype.kind == "f" else (0, 0)
+        np.testing.assert_allclose(actual, wanted, rtol, atol, err_msg=case.name)

@@ -1,0 +1,59 @@
+"""Writing small ONNX models, and running them in onnxruntime."""
+
+import os
+
+import numpy as np
+
+from support.needs import peer
+
+MICROSOFT = "com.microsoft"
+
+
+class Model:
+    """An input of a node is a name, None, or an array, which becomes an initializer."""
+
+    def __init__(self, opset=17):
+        self.onnx, self.opset = peer("onnx"), opset
+        self.feeds, self._inputs, self._nodes, self._constants = {}, [], [], []
+
+    def input(self, example, shape=None):
+        name, helper = f"x{len(self.feeds)}", self.onnx.helper
+        self.feeds[name] = example = np.asarray(example)
+        code = helper.np_dtype_to_tensor_dtype(example.dtype)
+        self._inputs.append(helper.make_tensor_value_info(name, code, shape or example.shape))
+        return name
+
+    def node(self, kind, *inputs, outputs=1, **attributes):
+        domain, _, kind = kind.rpartition(".")
+        names = [f"{kind}{len(self._nodes)}_{index}" for index in range(outputs)]
+        sources = list(map(self._name, inputs))
+        self._nodes.append(self.onnx.helper.make_node(kind, sources, names, domain=domain, **attributes))
+        return names[0] if outputs == 1 else names
+
+    def _name(self, x):
+        if x is None or isinstance(x, str):
+            return x or ""
+        self._constants.append(self.onnx.numpy_helper.from_array(np.asarray(x), f"c{len(self._constants)}"))
+        return self._constants[-1].name
+
+    def proto(self, *outputs):
+        """By default, the outputs are those of the last node."""
+        helper = self.onnx.helper
+        ports = [helper.make_empty_tensor_value_info(name) for name in outputs or self._nodes[-1].output]
+        graph = helper.make_graph(self._nodes, "test", self._inputs, ports, self._constants)
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(MICROSOFT, 1)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+    def bytes(self, *outputs):
+        return self.proto(*outputs).SerializeToString()
+
+
+def onnxruntime_outputs(data, feeds):
+    """Each node as it stands in the file, with sums that never saturate."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    onnxruntime = peer("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"]).run(None, feeds)
