@@ -7,6 +7,16 @@ import pytest
 from support.needs import peer
 
 
+def outputs_of(interpreter, inputs):
+    """One run of a LiteRT interpreter."""
+    interpreter.allocate_tensors()
+    for details, x in zip(interpreter.get_input_details(), inputs, strict=True):
+        if x.size:
+            interpreter.set_tensor(details["index"], x)
+    interpreter.invoke()
+    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+
+
 def default_litert(model):
     """LiteRT as it comes. The function's `delegated` tells whether XNNPACK took any operator."""
     if platform.machine().lower() not in ("x86_64", "amd64"):
@@ -15,10 +25,7 @@ def default_litert(model):
     interpreter.allocate_tensors()
 
     def run(*inputs):
-        for details, x in zip(interpreter.get_input_details(), inputs, strict=True):
-            interpreter.set_tensor(details["index"], x)
-        interpreter.invoke()
-        return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+        return outputs_of(interpreter, inputs)
 
     run.delegated = any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
     return run

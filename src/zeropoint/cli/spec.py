@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
+_INDEX = "index.json"
+
 
 def spec(
     paths: Annotated[
@@ -49,8 +51,11 @@ def spec(
         Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML.", readable=False)
     ] = None,
     emit: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write the expanded cases as JSON lines.", readable=False)
+        Path | None, typer.Option(metavar="DIR", help="Write the expanded cases into this folder.", readable=False)
     ] = None,
+    emit_format: Annotated[
+        str, typer.Option("--format", metavar="NAME", help="For --emit: jsonl, or tflite for the cases it can express.")
+    ] = "jsonl",
 ) -> None:
     """Run NNAPI test specs.
 
@@ -66,14 +71,18 @@ def spec(
 
     if suite not in list(Suite):
         raise InvalidInput(f"there is no suite named {suite!r}", f"choose from: {', '.join(Suite)}")
+    if emit_format not in _EMITTERS:
+        raise InvalidInput(f"there is no format named {emit_format!r}", f"choose from: {', '.join(_EMITTERS)}")
+    if emit_format != "jsonl" and not emit:
+        raise InvalidInput("--format says how --emit writes, but there is no --emit")
     harness = Harness(backend, target, strict, match_reference, Suite(suite))
     harness.check_options()
     sources = find_sources(paths)
-    _check_destinations(sources, junit, emit)
+    _check_destinations(sources, junit, emit, emit_format)
 
     loaded, results = _load(sources, pattern)
     if emit:
-        _emit(loaded, emit)
+        _EMITTERS[emit_format](loaded, emit)
     derived = ((source.path, harness.suite.derive(case)) for source, cases in loaded.items() for case in cases)
     cases = [(path, case) for path, case in derived if case]
     if not cases and not results:
@@ -100,10 +109,14 @@ def spec(
         raise typer.Exit(1)
 
 
-def _check_destinations(sources: Sequence["Source"], junit: Path | None, emit: Path | None) -> None:
+def _check_destinations(sources: Sequence["Source"], junit: Path | None, emit: Path | None, emit_format: str) -> None:
     """Refuse, before the long part, to write where it would fail or would destroy something."""
+
+    def place(source: "Source") -> Path:
+        return source.emitted if emit_format == "jsonl" else source.emitted.with_suffix("") / _INDEX
+
     taken = {os.path.realpath(source.path): f"the input {source.path}" for source in sources}
-    wanted = [(emit / source.emitted, f"the cases of {source.path}") for source in sources] if emit else []
+    wanted = [(emit / place(source), f"the cases of {source.path}") for source in sources] if emit else []
     for path, content in [*wanted, *([(junit, "the JUnit report")] if junit else [])]:
         if (other := taken.setdefault(os.path.realpath(path), content)) != content:
             raise InvalidInput(f"{path} cannot hold both {other} and {content}")
@@ -130,7 +143,7 @@ def _load(sources: Sequence["Source"], pattern: str) -> tuple[dict["Source", lis
     return loaded, failures
 
 
-def _emit(loaded: dict["Source", list["Case"]], folder: Path) -> None:
+def _emit_lines(loaded: dict["Source", list["Case"]], folder: Path) -> None:
     from zeropoint.spec.corpus import json_line
     from zeropoint.tools.files import writing
 
@@ -138,6 +151,20 @@ def _emit(loaded: dict["Source", list["Case"]], folder: Path) -> None:
         if cases:
             with writing(folder / source.emitted) as file:
                 file.writelines(json_line(case).encode() for case in cases)
+
+
+def _emit_models(loaded: dict["Source", list["Case"]], folder: Path) -> None:
+    from zeropoint.tools.emit import emit_models
+
+    written = 0
+    for source, cases in _with_progress(loaded.items(), len(loaded), "files as models"):
+        written += emit_models(cases, folder / source.emitted.with_suffix("") / _INDEX)
+    total = sum(map(len, loaded.values()))
+    line = f"wrote {written} of {total} cases as .tflite"
+    print(line + f"; each folder's {_INDEX} tells why not the others" * (written < total), file=sys.stderr)
+
+
+_EMITTERS = {"jsonl": _emit_lines, "tflite": _emit_models}
 
 
 def _report(result: "Result") -> None:

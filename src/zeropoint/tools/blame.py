@@ -1,7 +1,7 @@
 """Where quantization loses accuracy: each operator against itself in float32, on the same inputs."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +15,9 @@ from zeropoint.frontends.tflite.model import OperatorRecord, Subgraph, TensorRec
 from zeropoint.frontends.tflite.writer import holding, write_tflite
 from zeropoint.tools.biases import StaleBias, bias_of, with_fitting_biases
 from zeropoint.tools.cutting import Trace, cut, mapped, tflite_bytes
+
+_Twin = Callable[[Trace], list[np.ndarray]]
+"""Gives an operator's results in float, for its inputs in a trace."""
 
 
 @dataclass(frozen=True)
@@ -87,13 +90,16 @@ def blame(
             raise UnsupportedModel("no operator of the model has a quantized result")
     tallies: dict[tuple[OperatorRecord, TensorRecord], _Tally] = {}
     reasons: dict[OperatorRecord, str] = {}
+    twins: dict[tuple[object, ...], _Twin] = {}
     runs = 0
     for runs, given in enumerate(inputs, 1):
         with located(source), located(f"run {runs}"):
             trace = session.trace(*(given if isinstance(given, list | tuple) else [given]))
         for operator in (operator for operator in operators if operator not in reasons):
             try:
-                results = _in_float(whole, operator, trace)
+                key = operator, *(trace[x.index].shape for x in operator.inputs if x and x.index in trace)
+                twins[key] = twins.get(key) or _in_float(whole, operator, trace)
+                results = twins[key](trace)
             except Error as error:
                 reasons[operator] = error.cause
                 continue
@@ -117,8 +123,8 @@ def _real(element: Element, stored: np.ndarray) -> np.ndarray:
     return element.dequantize(stored) if element.is_quantized else stored
 
 
-def _in_float(whole: Subgraph, operator: OperatorRecord, trace: Trace) -> list[np.ndarray]:
-    """The operator's results if all its quantized tensors are the floats that they stand for."""
+def _in_float(whole: Subgraph, operator: OperatorRecord, trace: Trace) -> _Twin:
+    """The operator for the shapes in a trace, with its quantized tensors as the floats that they stand for."""
     graph = cut(whole, [operator], trace)
     (operator,) = graph.operators
     _, bias, scales = bias_of(operator) or (None, None, 1.0)
@@ -132,11 +138,14 @@ def _in_float(whole: Subgraph, operator: OperatorRecord, trace: Trace) -> list[n
         plain = replace(x, dtype="float32", scales=x.scales[:0], zero_points=x.zero_points[:0])
         return plain if x.data is None else holding(plain, _real(element(x), x.array()))
 
-    arrays = [_real(element(x), trace[x.index]) for x in graph.inputs]
-    if operator.origin.name == "QUANTIZE" and arrays:
+    def arrays(trace: Trace) -> list[np.ndarray]:
+        return [_real(element(x), trace[x.index]) for x in graph.inputs]
+
+    if operator.origin.name == "QUANTIZE" and graph.inputs:
         return arrays
     twin = mapped(replace(graph, outputs=operator.outputs, operators=(replace(operator, intermediates=()),)), widened)
-    return load(write_tflite(twin), "reference").run(*arrays)
+    session = load(write_tflite(twin), "reference")
+    return lambda trace: session.run(*arrays(trace))
 
 
 class _Tally:

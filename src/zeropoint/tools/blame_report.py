@@ -32,7 +32,7 @@ def verdict(finding: Finding) -> str:
     elif finding.range_used < _LITTLE_RANGE:
         kind = f"has too coarse a scale for these inputs: its results go from {results}, but its output holds {room}"
     else:
-        kind = f"loses no more than rounding must, and uses {finding.range_used:.0%} of its range"
+        kind = f"loses about what rounding must, and uses {finding.range_used:.0%} of its range"
     return f"Operator {finding.operator} ({finding.name}) {kind}."
 
 
@@ -49,9 +49,9 @@ def write_blame_page(path: Path, report: Blame) -> None:
     detailed = {finding: f"tensor-{finding.tensor}" for finding in report.ranking[:_DETAILED]}
     in_order = sorted(report.ranking, key=lambda finding: finding.operator)
 
-    def chart(title: str, measure: str) -> page.Markup:
+    def chart(title: str, measure: str, style: str) -> page.Markup:
         bars = [page.Bar(f.operator, getattr(f, measure), verdict(f), f.name, detailed.get(f)) for f in in_order]
-        return page.bar_chart(title, bars, ".1%")
+        return page.bar_chart(title, bars, style)
 
     def cells(finding: Finding) -> list[object]:
         number, *middle, used = row(finding)
@@ -75,9 +75,9 @@ def write_blame_page(path: Path, report: Blame) -> None:
         *map(page.paragraph, remarks(report)),
         page.section(
             "By operator",
-            chart("Error, as a share of the float result", "error"),
-            chart("Results that are clamped", "clamped"),
-            chart("Range used", "range_used"),
+            chart("Error, as a share of the float result", "error", ".1%"),
+            chart("Results that are clamped", "clamped", ".3%"),
+            chart("Range used", "range_used", ".0%"),
         ),
         page.section(
             "Ranking",

@@ -1,0 +1,98 @@
+"""`zeropoint blame`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.browser import MARKUP_NAME, opened
+from support.commands import DIGITS, EXAMPLES, SEVEN, copying
+from support.needs import shared
+from support.tflite_writer import Model, Operator, Tensor, constant, variable
+
+import zeropoint
+from zeropoint.frontends.tflite import parse
+from zeropoint.frontends.tflite.writer import write_tflite
+from zeropoint.tools.blame import blame
+from zeropoint.tools.blame_report import verdict
+from zeropoint.tools.cutting import mapped
+
+
+def resnet():
+    x = np.load(shared("models/golden/tiny_resnet8_int8.npz"))["in0"]
+    return shared("models/tflite/tiny_resnet8_int8.tflite").read_bytes(), x
+
+
+@pytest.mark.parametrize(("factor", "kind"), [(16, "too coarse"), (1 / 16, "clamps")])
+@pytest.mark.parametrize("operator", [0, 2, 3, 5, 8, 14])
+def test_a_spoiled_scale_ranks_first(operator, factor, kind):
+    data, x = resnet()
+    (graph,) = parse(data)
+    (y,) = graph.operators[operator].outputs
+    spoiled = mapped(graph, lambda t: replace(t, scales=t.scales * np.float32(factor)) if t is y else t)
+    report = blame(write_tflite(spoiled), [x], backend="reference")
+    assert report.ranking[0].operator == operator
+    assert kind in verdict(report.ranking[0])
+    layers = [op.origin.index for op in graph.operators if y in op.inputs and op.origin.name == "CONV_2D"]
+    assert {bias.operator: bias.factor for bias in report.stale_biases} == pytest.approx(dict.fromkeys(layers, factor))
+
+
+def test_the_average_pool_of_the_small_resnet_inherits_too_coarse_a_scale():
+    data, x = resnet()
+    report = blame(data, [x])
+    worst = report.ranking[0]
+    assert (worst.operator, worst.name, worst.range_used) == (12, "AVERAGE_POOL_2D", 16 / 256)
+    assert (len(report.ranking), report.skipped, report.stale_biases) == (16, [], [])
+    assert max(finding.error_steps for finding in report.ranking) < 0.3  # 1 / sqrt(12) is that of rounding.
+
+
+def halving(name="y"):
+    """y = x / 2, in steps of 0.25 up to 31.75."""
+    inputs = [variable(np.zeros((1, 2)), "int8", 0.25), constant([1], "int8", 0.5)]
+    return Model(Operator("MUL", inputs, [Tensor("int8", (), 0.25, 100, name=name)]))
+
+
+def test_the_figures_add_up_over_the_runs():
+    report = blame(bytes(halving()), [np.int8([[1, 4]]), [np.int8([[-3, 74]])]])
+    (found,) = report.ranking
+    # In steps, the float results are 0.5, 2, -1.5 and 37, and the quantized ones 1, 2, -1 and 27.
+    assert (report.runs, found.clamped, found.largest_steps, found.range_used) == (2, 0.25, 10, 29 / 256)
+    assert found.error == pytest.approx((100.5 / (0.25 + 4 + 2.25 + 37**2)) ** 0.5)
+    assert found.error_steps == pytest.approx((100.5 / 4) ** 0.5)
+    assert found.channel_errors == pytest.approx((0.5, 50**0.5))
+    assert (found.float_range, found.output_range) == ((-0.375, 9.25), (-57, 6.75))
+
+
+def test_a_copy_into_another_scale_is_no_rounding_error():
+    model = copying((4,), "int8", 1.0)
+    model.outputs[0].scale = 2.0
+    assert "rounding does not explain" in verdict(blame(bytes(model), [np.int8([10, 20, 30, 40])]).ranking[0])
+
+
+def test_the_table_and_the_json_agree(cli):
+    photos = sorted(EXAMPLES.glob("*.png"))
+    report, lines = cli("blame", DIGITS, *photos, "--json").json, cli("blame", DIGITS, *photos, "--top", 2).out
+    errors = [finding["error"] for finding in report["ranking"]]
+    assert (report["runs"], errors) == (len(photos), sorted(errors, reverse=True))
+    assert [f"{error:.2%}" in lines for error in errors[:2]] == [True, True]
+    assert f"and {len(errors) - 2} more" in lines
+    assert f"\nOperator {report['ranking'][0]['operator']} " in lines
+
+
+def test_the_page_shows_the_ranking_and_keeps_names_as_text(cli, saved):
+    np.save("x.npy", np.int8([[1, 74]]))
+    assert cli("blame", saved(halving(MARKUP_NAME)), "x.npy", "--html", "page.html").status == 0
+    with opened(Path("page.html")) as page:
+        assert page.locator("td").last.inner_text() == MARKUP_NAME
+        assert "Operator 0 (MUL) clamps 50.00% of its results" in page.inner_text("body")
+
+
+def test_refusals(cli, saved):
+    np.save("x.npy", np.zeros(4, np.float32))
+    cli("blame", saved(copying((4,), "float32")), "x.npy").assert_refused("m.tflite", "no operator", "quantized")
+    cli("blame", DIGITS, SEVEN, "x.npy").assert_refused("run 2", "expected dtype")
+    cli("blame", DIGITS, "x.npy", "--html", "x.npy").assert_refused("one of the files to read")
+    with pytest.raises(zeropoint.InvalidInput, match="no inputs"):
+        blame(DIGITS, [])
+    with pytest.raises(zeropoint.InvalidInput, match="an item for each run"):
+        blame(DIGITS, np.zeros(4))
