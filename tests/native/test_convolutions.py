@@ -54,6 +54,12 @@ def test_every_remainder_of_a_tile(target, pixels, vectors, method, monkeypatch,
     net.check(target, *layers)
 
 
+def test_two_output_channels_compile(target, rng):
+    """Neighbouring stores of two bytes each once sent LLVM into an endless loop."""
+    net = Network(rng)
+    net.check(target, net.conv(net.input(1, 4, 69, 5), 2, (3, 3), activation=Activation.RELU6))
+
+
 def random_window(net, largest=4):
     size, stride, dilation = (tuple(net.rng.integers(1, top + 1, 2).tolist()) for top in (largest, 3, 2))
     padding = tuple(map(tuple, net.rng.integers(0, 4, (2, 2)).tolist()))

@@ -220,7 +220,8 @@ class _Product:
             vectors = [load_weights(k, self._dot, weights.at(index, v)) for v in range(width)]
             multiply_step(k, self._dot, sums, x.at(0, offset), vectors, self._count)
 
-        if offsets.size * pixels * width <= _MAX_UNROLLED_DOTS and not k.target.is_microcontroller:
+        by_lanes = k.target.multiplies_by_lane and self._together > 1
+        if offsets.size * pixels * width <= _MAX_UNROLLED_DOTS and not (by_lanes or k.target.is_microcontroller):
             for number, offset in enumerate(offsets.tolist()):
                 step(number, offset)
         else:
@@ -231,7 +232,7 @@ class _Product:
                     step_bytes = width * k.target.vector_bits // 8
                     fetched = (row * offsets.size + index * self._together) * -(-step_bytes // k.rows.limit)
                     weights.prefetch(k.value(fetched + offsets.size * step_bytes))
-                if k.target.multiplies_by_lane and self._together > 1:
+                if by_lanes:
                     multiply_by_lanes(
                         k, self._dot, sums, x.at(0, offset), weights.at(index * self._together), self._together
                     )

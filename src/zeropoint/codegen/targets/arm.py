@@ -41,7 +41,7 @@ class Neon(Target):
     def tile_registers(self, form: Dot, pixels: int, vectors: int) -> int:
         """Each pixel keeps its inputs for several steps. The temporaries let an in-order core overlap products."""
         weights = vectors * (2 if form in (Dot.WORDS, Dot.SIGNED_PAIRS) else 1) if pixels > 1 else 2
-        return pixels * vectors + pixels + weights + (pixels + 5 if form is Dot.SIGNED_PAIRS else 2)
+        return pixels * vectors + pixels + weights + (2 * pixels + 3 if form is Dot.SIGNED_PAIRS else 2)
 
     def pack(self, a: Val, b: Val) -> Val:
         return _narrowed("sqxtn", I16, a, b) if a.type.bits == 32 else _narrowed("sqxtun", U8, a, b)
@@ -94,7 +94,7 @@ DOTPROD = Neon(
     has_fma=True,
     architecture="aarch64",
     features=("neon", "dotprod"),
-    tune="cortex-a55",  # An in-order core needs the schedule, and its out-of-order neighbours do not mind it.
+    tune="generic",  # LLVM's schedule for the Cortex-A55 suits that core better, but spills sums.
 )
 CORTEX_M4 = CortexM4(
     "cortex-m4",
