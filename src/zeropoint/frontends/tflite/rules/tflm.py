@@ -7,11 +7,13 @@ import numpy as np
 from zeropoint.frontends.tflite.context import RULES, Context, variant
 from zeropoint.ir import Value
 from zeropoint.ops.fixed_sigmoids import FixedLogistic, FixedTanh
+from zeropoint.ops.terms import Term
 
 
 def usual(c: Context) -> Value:
     """The translation that the operator has where an arithmetic has none of its own."""
     y = RULES[c.record.origin.name].translate(c)
+    y = y.value if isinstance(y, Term) else y
     assert isinstance(y, Value)
     return y
 
