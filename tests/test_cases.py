@@ -9,6 +9,7 @@ from support.tflite_writer import SAME, VALID, Model, Operator, Tensor, constant
 
 import zeropoint
 from zeropoint import Element, Quantization, ops
+from zeropoint.errors import ModelWarning
 
 
 def run(backend, name, inputs, output, **options):
@@ -127,6 +128,13 @@ def test_a_dense_layer_uses_the_scale_of_each_row(backend):
     """tensorflow/tflite-micro#2602"""
     inputs = [variable([[4, 6]], "int8", 1.0), constant([[3, 8], [3, 8]], "int8", [1.0, 0.5])]
     assert run(backend, "FULLY_CONNECTED", inputs, int8_output()).tolist() == [[60, 30]]
+
+
+def test_a_move_into_another_quantization_copies_the_bytes_and_warns(backend):
+    x = variable([[1, 2, 3], [-4, 5, 127]], "int8", 0.5, 1)
+    with pytest.warns(ModelWarning, match=r"operator 0 \(TRANSPOSE\) copies .*scale 0.5.* to .*scale 0.25"):
+        y = run(backend, "TRANSPOSE", [x, constant([1, 0])], int8_output(0.25, -3))
+    assert y.tolist() == [[1, -4], [2, 5], [3, 127]]
 
 
 def test_a_thread_pool_gets_the_results_of_serial_calls(backend, rng):

@@ -7,7 +7,7 @@ from support.needs import shared
 
 import zeropoint
 
-EXACT = "style_transfer_int8 portrait_seg_int8 ssd_mobilenet_v3_int8 ssd_mobilenet_v1_uint8".split()
+EXACT = "style_transfer_int8 portrait_seg_int8 ssd_mobilenet_v3_int8 ssd_mobilenet_v1_uint8 kws_ds_cnn_16x8".split()
 FLOAT = "blazeface_fp16 tiny_resnet8_float32 dilated_conv_float32".split()
 
 # A float sum depends on its order. This is a share of the output's largest magnitude.

@@ -423,6 +423,6 @@ CASES = {
     ops.TopK: top_k,
 }
 WITHOUT_KERNEL = set(
-    "Densify DetectBoxes HashBits HashtableLookup Multinomial ProposeBoxes RoiAlign RoiMaxPool SuppressBoxes "
-    "TransformBoxes".split()
+    "ChooseBoxes Densify DetectBoxes HashBits HashtableLookup Multinomial ProposeBoxes RoiAlign RoiMaxPool "
+    "SuppressBoxes TransformBoxes Unique".split()
 )

@@ -16,14 +16,27 @@ from zeropoint.codegen.compiler import has_kernel
 from zeropoint.frontends.nnapi import translate  # noqa: F401  (it fills RULES)
 from zeropoint.frontends.nnapi.context import RULES as NNAPI_RULES
 from zeropoint.frontends.nnapi.signatures import TYPES
+from zeropoint.frontends.program import is_staged
 from zeropoint.frontends.tflite.context import RULES as TFLITE_RULES
 from zeropoint.frontends.tflite.model import custom
 from zeropoint.passes import optimize
 
 PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
 
+# The types that have tests of their own, instead of a generator of random one-operator models.
+_OTHER_TYPES = {
+    **dict.fromkeys(["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"], "int16, int4 weights, dynamic range"),
+    "FULLY_CONNECTED": "int16, int4 weights, dynamic range",
+    "BATCH_MATMUL": "int8, float32, int16",
+    "ADD_N": "int8",
+    "CUMSUM": "int8",
+    "SQUARED_DIFFERENCE": "int16",
+}
+
 
 def _back_end(graph):
+    if is_staged(graph):
+        return "staged"
     return "native" if all(map(has_kernel, optimize(graph).nodes)) else "reference"
 
 
@@ -32,19 +45,21 @@ def _table(header, rows):
 
 
 def _tflite():
-    """Each type is one in which the tests compare random models with LiteRT."""
+    """Each type is one in which the tests compare models with LiteRT or TFLite Micro."""
     types = defaultdict(list)
     for (name, dtype), generate in GENERATORS.items():
         model = Model(generate(np.random.default_rng(0)))
-        types[name, _back_end(zeropoint.read(bytes(model)))].append(dtype)
+        types[name if name in TFLITE_RULES else custom(name), _back_end(zeropoint.read(bytes(model)))].append(dtype)
+    for name, more in _OTHER_TYPES.items():
+        types[name, "native"].append(more)
+    for name in TFLITE_RULES.keys() - {name for name, _ in types}:
+        types[
+            name, "that of its bodies" if name in ("IF", "WHILE", "CALL_ONCE", "STABLEHLO_COMPOSITE") else "native"
+        ] = ["any"]
     rows = [
-        (
-            f"`{name}`",
-            TFLITE_RULES[name if name in TFLITE_RULES else custom(name)].newest_version,
-            ", ".join(dtypes),
-            back_end,
-        )
+        (f"`{name}`", TFLITE_RULES[name].newest_version, ", ".join(dtypes), back_end)
         for (name, back_end), dtypes in sorted(types.items())
+        if name in TFLITE_RULES
     ]
     return _table(["Operator", "Up to version", "Types", "Back end"], rows)
 

@@ -9,6 +9,7 @@ import zlib
 
 import numpy as np
 import pytest
+from support.backends import BACKENDS, TARGETS
 from support.compare import assert_identical
 from support.litert import run_litert
 from support.random_operators import GENERATORS
@@ -20,11 +21,12 @@ from zeropoint.frontends.tflite.model import custom
 
 MODELS = int(os.environ.get("ZEROPOINT_TEST_MODELS", 24))
 LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
-WITHOUT_KERNEL = {"TFLite_Detection_PostProcess"}
+ROUNDED = ("int8", "uint8", "int16")
+WITHOUT_KERNEL = {"TFLite_Detection_PostProcess", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "UNIQUE"}
 
 # The float results that depend on the order of a sum, or on a library's functions. Values are of the order of 1.
 INEXACT = {*LAYERS, "AVERAGE_POOL_2D", "L2_POOL_2D", "MEAN", "SUM", "REDUCE_PROD", "RFFT2D"}
-INEXACT |= {"SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "LOCAL_RESPONSE_NORMALIZATION"}
+INEXACT |= {"SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "LOCAL_RESPONSE_NORMALIZATION", "NON_MAX_SUPPRESSION_V5"}
 INEXACT |= {"ATAN2", "COS", "ELU", "EXP", "GELU", "LOG", "LOGISTIC", "POW", "SIN", "TANH"}
 FLOAT_TOLERANCE = 1e-5
 
@@ -37,23 +39,29 @@ def case(name, dtype, seed):
     return model, run_litert(model, kernels)
 
 
-def seeds(name, backend):
-    """Compiling is slow, so the targets get fewer models, and the layers most of those."""
-    if backend.get("backend") == "reference":
-        return range(MODELS)
-    return range(-(-MODELS // (4 if name in LAYERS else 12)))
+def runs():
+    """Each operator and type with a back end, and the number of its models there.
+
+    Rounding takes the most models to get right. Compiling is slow, so only the layers run on every target, and
+    the others take turns: tests/native has each of their ops on all.
+    """
+    for turn, ((name, dtype), generate) in enumerate(GENERATORS.items()):
+        rounds = dtype.split()[0] in ROUNDED and not generate.func.__module__.endswith((".shapes", ".indexing"))
+        yield name, dtype, "reference", MODELS if rounds or name in LAYERS else -(-MODELS // 6)
+        for target in TARGETS if name in LAYERS else [TARGETS[turn % len(TARGETS)]]:
+            yield name, dtype, target, -(-MODELS // (4 if name in LAYERS else 24))
 
 
 @pytest.mark.filterwarnings("ignore::zeropoint.errors.ModelWarning")
-@pytest.mark.parametrize(("name", "dtype"), GENERATORS)
-def test_equals_litert(name, dtype, backend):
-    backend = backend | {"strict": False} if name in WITHOUT_KERNEL else backend
-    for seed in seeds(name, backend):
+@pytest.mark.parametrize(("name", "dtype", "backend_name", "models"), list(runs()))
+def test_equals_litert(name, dtype, backend_name, models):
+    backend = BACKENDS[backend_name] | ({"strict": False} if name in WITHOUT_KERNEL else {})
+    for seed in range(models):
         model, expected = case(name, dtype, seed)
         actual = zeropoint.load(bytes(model), **backend).run(*model.feeds)
         for got, wanted in zip(actual, expected, strict=True):
             what = f"seed {seed}, {model}"
-            if dtype == "float32" and name in INEXACT:
+            if dtype == "float32" and name in INEXACT and got.dtype.kind in "fc":
                 np.testing.assert_allclose(got, wanted, FLOAT_TOLERANCE, FLOAT_TOLERANCE, err_msg=what, strict=True)
             else:
                 assert_identical(got, wanted, what)
@@ -87,7 +95,7 @@ def test_clamping_does_not_hide_the_results(name, dtype):
     assert np.mean([np.mean((y == y.min()) | (y == y.max())) for y in outputs if y.size > 16]) < 0.5
 
 
-def test_every_operator_has_random_models():
+def test_every_operator_has_random_models_or_tests_of_its_own():
     with_own_tests = (".control", ".recurrent")  # State needs more than one operator or one run.
     stateless = {name for name, rule in RULES.items() if not rule.translate.__module__.endswith(with_own_tests)}
-    assert {name if name in RULES else custom(name) for name, _ in GENERATORS} == stateless
+    assert {name if name in RULES else custom(name) for name, _ in GENERATORS} == stateless - {"BATCH_MATMUL"}

@@ -7,7 +7,15 @@ from zeropoint.ops.bits import Bitcast, BitwiseXor, ShiftRight
 from zeropoint.ops.broadcast import Broadcast
 from zeropoint.ops.contraction import Conv2D, FullyConnected, TransposeConv2D
 from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize, RequantizeInFloat
-from zeropoint.ops.detection import Decay, DetectBoxes, ProposeBoxes, SuppressBoxes, Suppression, TransformBoxes
+from zeropoint.ops.detection import (
+    ChooseBoxes,
+    Decay,
+    DetectBoxes,
+    ProposeBoxes,
+    SuppressBoxes,
+    Suppression,
+    TransformBoxes,
+)
 from zeropoint.ops.keypoints import Extent
 from zeropoint.ops.matmul import BatchMatMul
 from zeropoint.ops.movement import Concatenate, GatherNd, MirrorPad, Pad, Reinterpret, Reshape, Slice, Transpose
@@ -17,7 +25,7 @@ from zeropoint.ops.reduction import ArgMax, ArgMin, Mean, Product, ReduceMax, Re
 from zeropoint.ops.regions import RoiAlign, RoiMaxPool
 from zeropoint.ops.resize import ResizeBilinear, ResizeNearest
 from zeropoint.ops.scaling import DequantizeBy, QuantizeBy, RoundMode
-from zeropoint.ops.searching import Densify, HashBits, HashtableLookup, Multinomial, TopK
+from zeropoint.ops.searching import Densify, HashBits, HashtableLookup, Multinomial, TopK, Unique
 from zeropoint.ops.selection import Compare, Maximum, Minimum, PRelu, Relation, Select
 from zeropoint.ops.softmax import Softmax
 from zeropoint.ops.spectral import Fourier
@@ -53,6 +61,7 @@ __all__ = [
     "Broadcast",
     "Cast",
     "Ceil",
+    "ChooseBoxes",
     "Clamp",
     "Compare",
     "Concatenate",
@@ -130,5 +139,6 @@ __all__ = [
     "TransformBoxes",
     "Transpose",
     "TransposeConv2D",
+    "Unique",
     "same_padding",
 ]

@@ -32,6 +32,8 @@ class Decay(enum.Enum):
     """From the threshold up, the score is multiplied by 1 - overlap."""
     GAUSSIAN = "gaussian"
     """The score is multiplied by exp(-overlap^2 / sigma)."""
+    GAUSSIAN_OR_DROP = "gaussian or drop"
+    """The same, but from the threshold up the box is dropped."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,9 @@ class Suppression:
             if self.decay is None:
                 among = among[~near]
                 continue
-            if self.decay is Decay.GAUSSIAN:
+            if self.decay is Decay.GAUSSIAN_OR_DROP:
+                among, overlap = among[~near], np.nan_to_num(overlap[~near])
+            if self.decay in (Decay.GAUSSIAN, Decay.GAUSSIAN_OR_DROP):
                 scores[among] *= exp32(-overlap * overlap / np.float32(self.sigma))
             else:
                 scores[among[near]] *= 0 if self.decay is Decay.HARD else 1 - overlap[near]
@@ -174,6 +178,29 @@ class SuppressBoxes(Op):
             rows, labels = rows[order], labels[order]
             groups.append((decayed[rows, labels], candidates[rows, labels], labels, owners.data[run][rows]))
         return _padded(groups, self.infer(scores.type, boxes.type, owners.type))
+
+
+@define_op
+class ChooseBoxes(Op):
+    """The indices and the final scores of up to `limit` boxes [count, 4], best first, and their number.
+
+    Any two opposite corners describe a box. Only scores from the suppression's `least_score` up take part.
+    """
+
+    suppression: Suppression
+    limit: int
+
+    def infer(self, boxes: TensorType, scores: TensorType) -> tuple[TensorType, ...]:
+        expect_dtype("scores", scores, ["float32"])
+        _expect("boxes", boxes, _FLOAT32, (*expect_rank("scores", scores, 1), 4))
+        return TensorType(_INT32, (self.limit,)), TensorType(_FLOAT32, (self.limit,)), TensorType(_INT32, ())
+
+    def reference(self, boxes: Tensor, scores: Tensor) -> tuple[np.ndarray, ...]:
+        corners, values = np.sort(boxes.data.reshape(-1, 2, 2), 1).reshape(-1, 4), scores.data.copy()
+        among = np.flatnonzero(values >= np.float32(self.suppression.least_score))
+        chosen = np.array(self.suppression.choose(corners, values, among, self.limit), np.int32)
+        spare = (0, self.limit - chosen.size)
+        return np.pad(chosen, spare), np.pad(values[chosen], spare), np.array(chosen.size, np.int32)
 
 
 @define_op

@@ -37,6 +37,21 @@ class TopK(Op):
 
 
 @define_op
+class Unique(Op):
+    """The distinct values of a vector as they first occur, padded with zeros; each input's place there; their count."""
+
+    def infer(self, x: TensorType) -> tuple[TensorType, ...]:
+        expect_per_tensor("input", x)
+        return x, TensorType(_INT32, expect_rank("input", x, 1)), TensorType(_INT32, ())
+
+    def reference(self, x: Tensor) -> tuple[np.ndarray, ...]:
+        _, firsts, groups = np.unique(x.data, return_index=True, return_inverse=True)
+        values = np.zeros_like(x.data)
+        values[: firsts.size] = x.data[np.sort(firsts)]
+        return values, firsts.argsort().argsort()[groups].astype(np.int32), np.array(firsts.size, np.int32)
+
+
+@define_op
 class HashtableLookup(Op):
     """For each lookup, the row of `values` that has its key, and whether there is one. A miss stores zeros."""
 

@@ -38,6 +38,9 @@ class Term:
         terms = (x if isinstance(x, Term) else self.constant(x) for x in others)
         return Term(self.builder, self.builder.apply(op, self.value, *(x.value for x in terms)))
 
+    def apply_many(self, op: Op, *others: "Term") -> list["Term"]:
+        return [Term(self.builder, y) for y in self.builder.apply_many(op, self.value, *(x.value for x in others))]
+
     def __add__(self, other: "Term | float") -> "Term":
         return self.apply(Add(), other)
 

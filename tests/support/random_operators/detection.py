@@ -32,3 +32,18 @@ def post_process(rng, name, dtype):
     options |= {"nms_score_threshold": 0.25, "nms_iou_threshold": rng.uniform(0.1, 0.6)}
     options |= pick(rng, {}, {"detections_per_class": between(rng, 1, 4)})
     return Operator(name, [deltas, scores, anchors], [Tensor("float32") for _ in range(4)], custom_options=options)
+
+
+@generates("NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5", ["float32"])
+def suppression(rng, name, dtype):
+    count = between(rng, 1, 60)
+    inputs = [
+        variable(rng.random((count, 4)), dtype),
+        variable(rng.random(count), dtype),
+        constant(between(rng, 1, 30)),
+    ]
+    inputs += [constant(rng.uniform(0.1, 0.7), dtype), constant(rng.uniform(0, 0.5), dtype)]
+    if name.endswith("4"):
+        return Operator(name, inputs, [Tensor("int32"), Tensor("int32")])
+    sigma = constant(pick(rng, 0, rng.uniform(0.1, 1)), dtype)
+    return Operator(name, [*inputs, sigma], [Tensor("int32"), Tensor(dtype), Tensor("int32")])

@@ -108,3 +108,15 @@ def diagonal(rng, name, dtype):
     x = tensor(rng, dtype, between(rng, 1, 6, between(rng, 2, 4)))
     line = like(rng, x, (*x.shape[:-2], min(x.shape[-2:])))
     return Operator(name, [line] if name == "MATRIX_DIAG" else [x, line], [x.like()])
+
+
+@generates("WHERE", ["bool", "int8", "int32", "float32"])
+@generates("UNIQUE", MOVED_TYPES)
+def search(rng, name, dtype):
+    x = tensor(rng, dtype, any_shape(rng, most=3 if name == "WHERE" else 1))
+    x.data = rng.choice(values(rng, dtype, 9), x.shape).astype(dtype) * (rng.random(x.shape) < 0.6)
+    x.data.flat[-1] = 1  # LiteRT cannot hand out an empty result.
+    if name == "WHERE":
+        return Operator(name, [x], [Tensor("int64")])
+    index, code = pick(rng, ("int32", 2), ("int64", 4))
+    return Operator(name, [x], [x.like(), Tensor(index)], {"idx_out_type": code})

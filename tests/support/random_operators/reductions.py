@@ -89,3 +89,10 @@ def cumulative_sum(rng, name, dtype):
     x = tensor(rng, dtype, any_shape(rng))
     options = {"exclusive": pick(rng, False, True), "reverse": pick(rng, False, True)}
     return Operator(name, [x, constant(axis_of(rng, len(x.shape)))], [x.like()], options)
+
+
+@generates("REDUCE_PROD", ["int8", "int16"])
+def quantized_product(rng, name, dtype):
+    x = tensor(rng, dtype, (between(rng, 1, 3), channel_count(rng), between(rng, 1, 2)), 1.0)
+    axes = pick(rng, (0,), (2,), (2, 0))
+    return Operator(name, [x, constant(axes)], [result(rng, dtype, real(x).prod(axes))], {"keep_dims": False})

@@ -7,7 +7,7 @@ from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite.composite import composite
 from zeropoint.frontends.tflite.context import Context
 from zeropoint.frontends.tflite.model import custom
-from zeropoint.ops.checks import expect_positive, expect_rank
+from zeropoint.ops.checks import expect_dtype, expect_positive, expect_rank
 from zeropoint.ops.terms import Term
 
 _COUNTS = ("max_detections", "max_classes_per_detection", "detections_per_class", "num_classes")
@@ -59,9 +59,7 @@ def _detection_post_process(c: Context, *inputs: Term) -> list[Term]:
         boxes_per_class if by_class else labels,
         precision="float64",
     )
-    best, boxes, names, count = (
-        Term(c.builder, y) for y in c.builder.apply_many(op, scores.value, deltas.value, anchors.value)
-    )
+    best, boxes, names, count = scores.apply_many(op, deltas, anchors)
 
     def spread(x: Term) -> Term:
         """Room for `labels_per_box` results for each box. Regular suppression leaves all spare room at the end."""
@@ -73,3 +71,19 @@ def _detection_post_process(c: Context, *inputs: Term) -> list[Term]:
         )
 
     return [spread(boxes), spread(names), spread(best), count.cast(np.float32) / labels]
+
+
+@composite("NON_MAX_SUPPRESSION_V4", 1, 5)
+@composite("NON_MAX_SUPPRESSION_V5", 1, 6)
+def _non_max_suppression(c: Context, boxes: Term, scores: Term, limit: Term, *numbers: Term) -> list[Term]:
+    """Only the second kind has a sigma, for soft suppression, and gives the scores."""
+    for x in numbers:
+        expect_dtype("thresholds", x.element, ["float32"])
+        expect_rank("thresholds", x.value.type, 0)
+    overlap, least, sigma, *_ = *(c.contents(3 + index).item() for index in range(len(numbers))), 0
+    if sigma < 0:
+        raise InvalidModel(f"the sigma must not be negative, but is {sigma}")
+    decay = ops.Decay.GAUSSIAN_OR_DROP if sigma > 0 else None
+    suppression = ops.Suppression(overlap, decay, 2 * sigma, _next_float(least, np.inf))
+    indices, best, count = boxes.apply_many(ops.ChooseBoxes(suppression, *c.integers(2, "limit", 1)), scores)
+    return [indices, best, count] if len(numbers) == 3 else [indices, count]

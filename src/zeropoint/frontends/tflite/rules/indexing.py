@@ -8,11 +8,13 @@ import numpy as np
 from zeropoint import ops
 from zeropoint.arithmetic import Activation
 from zeropoint.errors import InvalidModel
+from zeropoint.frontends.program import LeadingRows
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.composite import composite
-from zeropoint.frontends.tflite.context import Context
+from zeropoint.frontends.tflite.context import Context, rule
+from zeropoint.ir import Value
 from zeropoint.ops.checks import BYTES, INDICES, expect_dtype, expect_rank, expect_shape, normalize_axis
-from zeropoint.ops.indexing import coordinates, filled, gather_batches, one_hot, positions
+from zeropoint.ops.indexing import coordinates, filled, gather_batches, one_hot, positions, true_coordinates
 from zeropoint.ops.rearranging import gather
 from zeropoint.ops.terms import Term, join
 
@@ -65,11 +67,29 @@ def _one_hot(c: Context, indices: Term, depth: Term, on: Term, off: Term) -> Ter
 
 @composite("TOPK_V2", 3, 2)
 def _top_k(c: Context, x: Term, k: Term) -> list[Term]:
-    values, indices = (Term(c.builder, y) for y in c.builder.apply_many(ops.TopK(*c.integers(1, "k", 1)), x.value))
+    values, indices = x.apply_many(ops.TopK(*c.integers(1, "k", 1)))
     is_short = c.record.outputs[-1].dtype == "int16"
     if is_short and x.shape[-1] > 2**15:
         raise InvalidModel(f"int16 indices cannot address {x.shape[-1]:,} values")
     return [values, indices.cast(np.int16) if is_short else indices]
+
+
+@rule("WHERE", 2, 1)
+def _where(c: Context) -> LeadingRows:
+    x = Term(c.builder, c.input(0))
+    if not x.shape:
+        raise InvalidModel("the input must have an axis")
+    padded, count = true_coordinates(x.cast(np.bool_))
+    return LeadingRows(padded.value, count.value)
+
+
+@rule("UNIQUE", 1, 1, schema.UNIQUE)
+def _unique(c: Context) -> list[LeadingRows | Value]:
+    dtype = schema.name_of(c.options["idx_out_type"], schema.TENSOR_TYPES, "type")
+    if dtype not in INDICES:
+        raise InvalidModel(f"idx_out_type must be int32 or int64, not {dtype}")
+    values, places, count = Term(c.builder, c.input(0)).apply_many(ops.Unique())
+    return [LeadingRows(values.value, count.value), places.cast(dtype).value]
 
 
 @composite("SCATTER_ND", 1, 3)

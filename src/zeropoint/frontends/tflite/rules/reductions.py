@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.arithmetic import Activation, Element, Quantization
+from zeropoint.arithmetic import Activation, Element, Quantization, Rescale, Rounding
+from zeropoint.arithmetic.wide import shortened
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.composite import composite, is_named
@@ -16,6 +17,8 @@ from zeropoint.ops.checks import ACTIVATIONS, BYTES, INDICES, expect_float_or_qu
 from zeropoint.ops.indexing import filled
 from zeropoint.ops.softmax import probabilities
 from zeropoint.ops.terms import Term
+
+_MAX_QUANTIZED_FACTORS = 64  # Each takes its own steps in the generated code.
 
 
 def _axes(c: Context, x: Term) -> tuple[tuple[int, ...], bool]:
@@ -45,9 +48,26 @@ def _sum(c: Context, x: Term, axes: Term) -> Term:
     return layers.rescaled(total, x.element.scale / output.scale, c.arithmetic.elementwise, output)
 
 
-@composite("REDUCE_PROD", 2, 2, schema.REDUCER, dtypes=["float32", *INDICES])
+@composite("REDUCE_PROD", 2, 2, schema.REDUCER, dtypes=["float32", "int8", "int16", *INDICES])
 def _product(c: Context, x: Term, axes: Term) -> Term:
-    return x.apply(ops.Product(*_axes(c, x)))
+    """A quantized product is rounded after each factor, with an equal share of the output's scale each time."""
+    op, rank = ops.Product(*_axes(c, x)), len(x.shape)
+    if x.element.dtype.name not in ACTIVATIONS:
+        return x.apply(op)
+    output, count = expect_float_or_quantized(x.value.type, c.output, int16=True), op.count(x.shape)
+    if not 1 <= count <= _MAX_QUANTIZED_FACTORS:
+        raise UnsupportedModel(f"a quantized product can have 1 to {_MAX_QUANTIZED_FACTORS} factors, not {count:,}")
+    multiplier, bits = map(int, shortened(Rescale.of(x.element.scale / output.scale ** (1 / count), Rounding.DOUBLE)))
+
+    def scaled(value: Term) -> Term:
+        return (value * multiplier + 2 ** (bits - 1)).apply(ops.ShiftRight(), bits).cast(np.int32).cast(np.int64)
+
+    reduced = op.reduced_axes(rank)
+    ordered = layers.centered(x).transpose(*reduced, *(axis for axis in range(rank) if axis not in reduced))
+    product, *factors = ordered.cast(np.int64).reshape(count, x.value.type.size // count).split(0, count)
+    for factor in factors:
+        product = scaled(product * factor)
+    return layers.saturate(scaled(product) + output.zero_point, output).reshape(*op.output_shape(x.shape))
 
 
 @composite("REDUCE_MAX", 3, 2, schema.REDUCER)
