@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from zeropoint.errors import Error, InvalidInput, InvalidModel, UnsupportedModel
+from zeropoint.errors import Error, InvalidInput, InvalidModel, ModelWarning, UnsupportedModel
 
 if TYPE_CHECKING:
     from zeropoint import ops
@@ -21,6 +21,7 @@ __all__ = [
     "Graph",
     "InvalidInput",
     "InvalidModel",
+    "ModelWarning",
     "Quantization",
     "Rounding",
     "Session",
@@ -40,7 +41,7 @@ _HOMES = {
     "ir": ("Builder", "Graph"),
     "runtime.session": ("Session", "TensorInfo"),
 }
-_SUBMODULES = ("ngraph", "nnapi", "ops")
+_SUBMODULES = ("litert", "ngraph", "nnapi", "ops")
 
 
 def __getattr__(name: str) -> Any:

@@ -23,7 +23,7 @@ def test_the_main_job(cli, backend_flags):
     model, photo = shared("models/tflite/mobilenet_v2_int8.tflite"), shared("models/images/chelsea.png")
     outcome = cli("run", model, photo, "--labels", shared("models/labels/imagenet.txt"), *backend_flags)
     lines = outcome.out.splitlines()
-    assert "(pixel - 127) / 127.5" in outcome.out
+    assert "(pixel - 127.5) / 127.5" in outcome.out
     assert lines[-6].split() == ["score", "class"]
     assert lines[-5].endswith("286  Egyptian cat")
 

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass, field
 
-import flatbuffers
 import numpy as np
 from flatbuffers import flexbuffers
 
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.context import RULES
 from zeropoint.frontends.tflite.model import SECOND_UNION
+from zeropoint.frontends.tflite.writer import code_fields, option_fields, serialize
 
 SAME, VALID = 0, 1
 NONE, RELU, RELU1, RELU6 = range(4)
 
-_SCALARS = {"?": "Bool", "b": "Int8", "B": "Uint8", "i": "Int32", "I": "Uint32", "f": "Float32", "q": "Int64"}
 _PACKED_BITS = {"int4": 4, "int2": 2}
 
 
@@ -170,7 +169,7 @@ def _tensor(x, index, buffer):
 def _code(op):
     custom = isinstance(op.name, str) and op.name not in schema.OPERATORS
     code = op.name if isinstance(op.name, int) else schema.OPERATORS.index("CUSTOM" if custom else op.name)
-    return {0: ("b", min(code, 127)), 2: ("i", op.version), 3: ("i", code)} | ({1: op.name} if custom else {})
+    return code_fields(code, op.version, op.name if custom else None)
 
 
 def _options(op):
@@ -178,49 +177,7 @@ def _options(op):
         return {5: np.frombuffer(flexbuffers.Dumps(custom) if isinstance(custom, dict) else custom, np.uint8)}
     if not op.options:
         return {}
-    tag, fields = RULES[op.name].options
-    slots = {name: (slot, code) for slot, (name, code, _) in enumerate(fields)}
-    table = {}
-    for key, value in op.options.items():
-        if isinstance(key, int):
-            table[key] = value
-        else:
-            slot, code = slots[key]
-            table[slot] = value if code == "str" else np.array(value, code[1]) if code[0] == "[" else (code, value)
-    tag = op.options_tag or tag
+    by_slot = {key: value for key, value in op.options.items() if isinstance(key, int)}
+    table = option_fields(op.name, {key: value for key, value in op.options.items() if key not in by_slot}) | by_slot
+    tag = op.options_tag or RULES[op.name].options.tag
     return {3: ("B", tag), 4: table} if tag < SECOND_UNION else {11: ("B", tag - SECOND_UNION), 12: table}
-
-
-def serialize(root, identifier=b"TFL3"):
-    """A table is a dictionary by slot of tables, lists of tables, strings, arrays and (format, number) pairs."""
-    builder = flatbuffers.Builder()
-    built = {}
-
-    def build(item):
-        if id(item) not in built:  # An object that occurs twice is stored once.
-            built[id(item)] = build_new(item)
-        return built[id(item)]
-
-    def build_new(item):
-        if isinstance(item, str):
-            return builder.CreateString(item)
-        if isinstance(item, np.ndarray):
-            builder.Prep(16, item.nbytes)
-            return builder.CreateNumpyVector(item)
-        if isinstance(item, list):
-            offsets = list(map(build, item))
-            builder.StartVector(4, len(offsets), 4)
-            for offset in reversed(offsets):
-                builder.PrependUOffsetTRelative(offset)
-            return builder.EndVector()
-        offsets = {slot: build(value) for slot, value in item.items() if not isinstance(value, tuple)}
-        builder.StartObject(max(item, default=-1) + 1)
-        for slot, value in item.items():
-            if slot in offsets:
-                builder.PrependUOffsetTRelativeSlot(slot, offsets[slot], 0)
-            else:
-                getattr(builder, f"Prepend{_SCALARS[value[0]]}Slot")(slot, value[1], None)
-        return builder.EndObject()
-
-    builder.Finish(build(root), identifier)
-    return bytes(builder.Output())

@@ -120,7 +120,7 @@ def test_a_huge_dilation_is_refused():
 def test_everything_unsupported_is_listed_at_once():
     t = [variable([1, 2], "float32"), *(Tensor("float32", (2,)) for _ in range(6))]
     model = Model(
-        Operator("RFFT2D", [t[0]], [t[1]]),
+        Operator("SKIP_GRAM", [t[0]], [t[1]]),
         Operator("SQRT", [t[1]], [t[2]]),
         Operator("Mystery", [t[2]], [t[3]]),
         Operator("SQRT", [t[3]], [t[4]], version=99),
@@ -131,7 +131,7 @@ def test_everything_unsupported_is_listed_at_once():
         zeropoint.read(bytes(model))
     assert str(refusal.value).splitlines() == [
         "5 parts are unsupported:",
-        "  operator 0 (RFFT2D): this operator is not supported",
+        "  operator 0 (SKIP_GRAM): this operator is not supported",
         "  operator 2 (custom op 'Mystery'): custom ops are not supported, since their code is not in the file",
         "  operator 3 (SQRT): op version 99 is not supported, only up to 2",
         "  operator 4 (ADD): the fused activation SIGN_BIT is not supported",

@@ -204,7 +204,7 @@ def test_a_convolution_may_lack_its_bias(bias, backend):
 @pytest.mark.parametrize("name", [name for name in RULES if not name.startswith("custom")])
 def test_the_newest_version_is_that_of_litert(name):
     def model(version):
-        options = {"name": "any", "attributes": [0]} if name == "STABLEHLO_COMPOSITE" else {}
+        options = {"STABLEHLO_COMPOSITE": {"name": "any", "attributes": [0]}, "LSTM": {"kernel_type": 0}}.get(name, {})
         return Model(Operator(name, [floats([1])], [Tensor("float32")], options, version))
 
     litert_interpreter(model(RULES[name].newest_version))

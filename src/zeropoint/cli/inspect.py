@@ -8,7 +8,8 @@ from zeropoint.cli import options
 from zeropoint.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from zeropoint.tools.describe import Description, OperatorDescription, TensorDescription
+    from zeropoint.frontends.tflite.metadata import Metadata
+    from zeropoint.tools.describe import Description, OperatorDescription, StateDescription, TensorDescription
 
 
 def inspect(
@@ -20,7 +21,7 @@ def inspect(
     strict: options.Strict = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show a model's inputs, outputs, operators and costs, and all that is unsupported.
+    """Show a model's inputs, outputs, operators, costs, signatures, state and metadata, and all that is unsupported.
 
     A model that cannot be loaded is described too, with exit status 0.
     """
@@ -43,10 +44,35 @@ def inspect(
     for role, tensors in (("input", description.inputs), ("output", description.outputs)):
         for position, tensor in enumerate(tensors):
             say(f"{role} {position} ({tensor.name!r}): {_details(tensor)}")
+    for key, signature in description.signatures.items():
+        say(f"signature {key!r}:")
+        for role, named in (("input", signature.inputs), ("output", signature.outputs)):
+            for name, tensor in named.items():
+                say(f"  {role} {name!r}: {_type(tensor)}")
+    for variable in description.state:
+        say(f"state {variable.name!r}: {_type(variable)}")
+    if description.metadata:
+        _print_metadata(description.metadata)
+    if description.metadata_error:
+        say(f"cannot read {description.metadata_error}")
     _print_verdict(description)
 
 
-def _type(tensor: "TensorDescription") -> str:
+def _print_metadata(metadata: "Metadata") -> None:
+    say("metadata:")
+    for name in ("name", "description", "version", "author", "license"):
+        if text := getattr(metadata, name):
+            say(f"  {name}: {text}")
+    for role, tensors in (("input", metadata.inputs), ("output", metadata.outputs)):
+        for position, x in enumerate(tensors):
+            numbers = (("mean", x.mean), ("std", x.std))
+            facts = [f"{name} {' '.join(f'{n:.6g}' for n in values)}" for name, values in numbers if values]
+            facts += [f"{len(x.labels):,} labels in {x.label_file!r}"] * bool(x.labels)
+            if facts:
+                say(f"  {role} {position} ({x.name!r}): {', '.join(facts)}")
+
+
+def _type(tensor: "TensorDescription | StateDescription") -> str:
     return f"{tensor.dtype}[{','.join(map(str, tensor.shape))}]"
 
 
@@ -80,6 +106,9 @@ def _runs(numbers: Sequence[int]) -> str:
 
 
 def _print_verdict(description: "Description") -> None:
+    if description.staged_at is not None:
+        places = f", which decides at operators {_runs(description.staged_at)}" if description.staged_at else ""
+        say(f"compiled in stages as the data arrives{places}")
     if description.macs is not None:
         say(f"MACs: {description.macs:,}")
     if description.reference_operators is not None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from zeropoint.cli import options
+from zeropoint.cli import options, photo_options
 from zeropoint.cli.output import print_json, print_table, say
 from zeropoint.errors import InvalidInput, located
 
@@ -22,21 +22,21 @@ def run(
     files: Annotated[
         list[Path], typer.Argument(metavar="INPUT...", help="Photos, or .npy, .npz or raw .bin files.", readable=False)
     ],
-    label_file: Annotated[
-        Path | None, typer.Option("--labels", metavar="FILE", help="The classes' names, one to a line.", readable=False)
-    ] = None,
-    top: Annotated[int, typer.Option(metavar="N", min=1, help="The number of classes to show.")] = 5,
+    label_file: photo_options.Labels = None,
+    top: photo_options.Top = 5,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="OUT.npz", help="Save the outputs as out0, out1...", readable=False),
     ] = None,
-    mean: Annotated[
-        str | None,
-        typer.Option(metavar="M[,M,M]", help="A photo becomes (pixel - mean) / std, for pixels from 0 to 255."),
+    mean: photo_options.Mean = None,
+    std: photo_options.Std = None,
+    signature: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Run this signature, and not the model's main graph.")
     ] = None,
-    std: Annotated[
-        str | None, typer.Option(metavar="S[,S,S]", help="Like --mean: one value, or one a channel.")
-    ] = None,
+    keep_state: Annotated[
+        bool, typer.Option("--keep-state", help="Carry the model's state from each file to the next.")
+    ] = False,
+    loop_timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The time that a loop may take.")] = 10,
     backend: options.Backend = "native",
     target: options.Target = "host",
     threads: options.Threads = 1,
@@ -47,31 +47,33 @@ def run(
     """Run a model on photos or arrays.
 
     A model with one input runs once for each file. Any other takes a file for each input, or .npz files that hold
-    them all. Whatever is assumed about a file is shown with its result.
+    them all. Whatever is assumed about a file is shown with its result. Labels, mean and std come from the model's
+    metadata unless they are given.
     """
     from zeropoint.api import load
-    from zeropoint.tools.inputs import read_cases
-    from zeropoint.tools.labels import read_labels
+    from zeropoint.tools.conventions import conventions
+    from zeropoint.tools.inputs import _ARRAY_SUFFIXES, read_cases
     from zeropoint.tools.photos import Normalization
-    from zeropoint.tools.results import labels_for, save_outputs, summarize
+    from zeropoint.tools.results import save_outputs, summarize
 
-    normalization = Normalization(_numbers("--mean", mean), _numbers("--std", std))
+    normalization = Normalization(photo_options.numbers("--mean", mean), photo_options.numbers("--std", std))
     sources = [model, *files, *([label_file] if label_file else [])]
     if output and os.path.realpath(output) in map(os.path.realpath, sources):
         raise InvalidInput(f"{output} is one of the files to read", "save the outputs under another name")
-    session = load(model, backend, target, threads, arithmetic, strict)
-    labels: list[str] = []
-    notes: list[str] = []
-    if label_file:
-        labels = read_labels(label_file)
-        with located(label_file):
-            labels, notes = labels_for(session, labels)
+    session = load(model, backend, target, threads, arithmetic, strict, loop_timeout)
+    if signature is not None:
+        session = session.signature(signature)
+    photos = any(path.suffix.lower() not in _ARRAY_SUFFIXES for path in files)
+    chosen = conventions(model if signature is None else None, session, label_file, normalization, photos)
 
     results, runs = [], []
-    for case in read_cases(session, files, normalization):
+    for case in read_cases(session, files, chosen.normalization):
         with located(case):
+            if not keep_state:
+                session.reset()
             outputs = session.run(*case.arrays)
-            results.append((list(map(str, case.files)), case.notes, summarize(session, outputs, top, labels)))
+            remarks = case.notes + chosen.named_values(outputs)
+            results.append((list(map(str, case.files)), remarks, summarize(session, outputs, top, chosen.labels)))
         if output:
             runs.append(outputs)
     if output:
@@ -79,10 +81,10 @@ def run(
 
     if as_json:
         cases = [dict(zip(("inputs", "notes", "outputs"), result, strict=True)) for result in results]
-        print_json({"model": str(model), "notes": notes, "results": cases})
+        print_json({"model": str(model), "notes": chosen.notes, "results": cases})
         return
-    for note in notes:
-        say(f"{label_file}: {note}")
+    for note in chosen.notes:
+        say(note)
     for number, (names, remarks, summaries) in enumerate(results):
         if number:
             say()
@@ -93,13 +95,6 @@ def run(
             _print_summary(index, summary)
     if output:
         say(f"saved {', '.join(f'out{index}' for index in range(len(session.outputs)))} in {output}")
-
-
-def _numbers(option: str, text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in text.split(",")]
-    except ValueError:
-        raise InvalidInput(f"{option} takes numbers separated by commas, not {text!r}") from None
 
 
 def _print_summary(index: int, summary: "Summary") -> None:

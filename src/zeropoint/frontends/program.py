@@ -109,6 +109,8 @@ class Staged(Op):
 
     program: Program
     declared: tuple[TensorType, ...]
+    causes: tuple[Origin, ...] = ()
+    """The operators that keep it from being one static graph."""
 
     def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         return self.declared
@@ -126,10 +128,11 @@ def staged_graph(
     declared: Sequence[TensorType],
     names: Sequence[str],
     traced: Sequence[int | str] = (),
+    causes: Sequence[Origin] = (),
 ) -> Graph:
     """The graph that stands for a program, whose outputs are those that `names` names and then the traced ones."""
     results = tuple(map(Value, declared))
-    node = Node(Staged(program, tuple(declared)), tuple(inputs), results, Origin(0, "the whole model"))
+    node = Node(Staged(program, tuple(declared), tuple(causes)), tuple(inputs), results, Origin(0, "the whole model"))
     keyed = dict(zip(traced, results[len(names) :], strict=True))
     return Graph(tuple(inputs), results[: len(names)], (node,), tuple(names), keyed)
 
@@ -137,3 +140,8 @@ def staged_graph(
 def is_staged(graph: Graph) -> bool:
     """Whether a graph only stands for a program."""
     return len(graph.nodes) == 1 and isinstance(graph.nodes[0].op, Staged)
+
+
+def staging_causes(graph: Graph) -> tuple[Origin, ...] | None:
+    """The `causes` of a graph that only stands for a program."""
+    return next((node.op.causes for node in graph.nodes if isinstance(node.op, Staged)), None)

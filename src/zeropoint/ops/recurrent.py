@@ -1,15 +1,29 @@
 """Recurrent cells on float32, unrolled over time. A sequence is [time, batch, features]."""
 
+import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from zeropoint.ops.layers import standardize
-from zeropoint.ops.movement import Pad
+from zeropoint.arithmetic import Activation
+from zeropoint.ops.layers import activate, standardize
 from zeropoint.ops.reduction import Sum
 from zeropoint.ops.terms import Term, join
-from zeropoint.ops.unary import Clamp, Logistic
+from zeropoint.ops.unary import Clamp, Logistic, Tanh
 
 Function = Callable[[Term], Term]
+Dense = Callable[[Term, Sequence[Term], Term | None], Term]
+"""x @ weights.T + bias, where the weights are several matrices one below the other."""
+
+FUNCTIONS: dict[int, Function] = {
+    0: lambda x: x,
+    1: lambda x: activate(x, Activation.RELU),
+    2: lambda x: activate(x, Activation.RELU1),
+    3: lambda x: activate(x, Activation.RELU6),
+    4: lambda x: x.apply(Tanh()),
+    6: lambda x: x.apply(Logistic()),
+}
+"""The activations, by the numbers that NNAPI and .tflite give them."""
 
 _LAYER_NORM_EPSILON = 1e-8
 
@@ -38,14 +52,22 @@ class Lstm:
     """A clip of 0 is none."""
 
 
-def _driven(sequences: Sequence[Term], gate: Gate) -> list[Term]:
-    """The part of a gate's sum that does not depend on the state, for each step. One product covers all time."""
+def float_dense(x: Term, weights: Sequence[Term], bias: Term | None) -> Term:
+    return x.dense(join(weights, 0), bias)
+
+
+def _driven(sequences: Sequence[Term], gates: Sequence[Gate], dense: Dense) -> list[Term]:
+    """The part of all gates' sums that does not depend on the state, for each step. One product covers all time."""
     steps, batch, _ = sequences[0].shape
-    rows = join(sequences, 2).reshape(steps * batch, sum(x.shape[2] for x in sequences))
-    return rows.dense(join(gate.weights, 1), None if gate.norm else gate.bias).split(0, steps)
+    bias = None if gates[0].norm else join([gate.bias for gate in gates], 0)
+    parts = [
+        dense(x.reshape(steps * batch, x.shape[2]), [gate.weights[number] for gate in gates], None if number else bias)
+        for number, x in enumerate(sequences)
+    ]
+    return functools.reduce(operator.add, parts).split(0, steps)
 
 
-def _stacked(outputs: Sequence[Term]) -> Term:
+def stacked(outputs: Sequence[Term]) -> Term:
     return join(outputs, 0).reshape(len(outputs), *outputs[0].shape)
 
 
@@ -53,47 +75,45 @@ def _clipped(x: Term, limit: float) -> Term:
     return x.apply(Clamp(-limit, limit)) if limit > 0 else x
 
 
-def rnn(sequences: Sequence[Term], gate: Gate, state: Term, activation: Function) -> tuple[Term, Term]:
+def rnn(
+    sequences: Sequence[Term], gate: Gate, state: Term, activation: Function, dense: Dense = float_dense
+) -> tuple[Term, Term]:
     """state = activation(x @ weights.T + bias + state @ recurrent.T). Returns every state, and the last."""
     states = []
-    for driven in _driven(sequences, gate):
-        state = activation(driven + state.dense(gate.recurrent))
+    for driven in _driven(sequences, [gate], dense):
+        state = activation(driven + dense(state, [gate.recurrent], None))
         states.append(state)
-    return _stacked(states), state
+    return stacked(states), state
 
 
 def lstm(
-    sequences: Sequence[Term], layer: Lstm, output: Term, cell: Term, activation: Function
+    sequences: Sequence[Term], layer: Lstm, output: Term, cell: Term, activation: Function, dense: Dense = float_dense
 ) -> tuple[Term, Term, Term]:
     """Returns every output, the last output and the last cell state."""
-    driven = {name: _driven(sequences, gate) for name, gate in layer.gates.items()}
+    gates = list(layer.gates.values())
 
-    def gate_sum(name: str, step: int, output: Term, cell: Term) -> Term:
+    def gate_value(name: str, sums: Mapping[str, Term], cell: Term) -> Term:
         gate = layer.gates[name]
-        total = driven[name][step] + output.dense(gate.recurrent)
-        if gate.peephole:
-            total += gate.peephole * cell
-        return standardize(total, (1,), _LAYER_NORM_EPSILON) * gate.norm + gate.bias if gate.norm else total
+        total = sums[name] + gate.peephole * cell if gate.peephole else sums[name]
+        total = standardize(total, (1,), _LAYER_NORM_EPSILON) * gate.norm + gate.bias if gate.norm else total
+        return activation(total) if name == "cell" else total.apply(Logistic())
 
     outputs = []
-    for step in range(sequences[0].shape[0]):
-        forget = gate_sum("forget", step, output, cell).apply(Logistic())
-        admit = gate_sum("input", step, output, cell).apply(Logistic()) if "input" in layer.gates else 1 - forget
-        cell = _clipped(forget * cell + admit * activation(gate_sum("cell", step, output, cell)), layer.cell_clip)
-        output = gate_sum("output", step, output, cell).apply(Logistic()) * activation(cell)
+    for driven in _driven(sequences, gates, dense):
+        totals = driven + dense(output, [gate.recurrent for gate in gates], None)
+        sums = dict(zip(layer.gates, totals.split(1, len(gates)), strict=True))
+        forget = gate_value("forget", sums, cell)
+        admit = gate_value("input", sums, cell) if "input" in sums else 1 - forget
+        cell = _clipped(forget * cell + admit * gate_value("cell", sums, cell), layer.cell_clip)
+        output = gate_value("output", sums, cell) * activation(cell)
         if layer.projection:
-            output = _clipped(output.dense(layer.projection, layer.projection_bias), layer.projection_clip)
+            output = _clipped(dense(output, [layer.projection], layer.projection_bias), layer.projection_clip)
         outputs.append(output)
-    return _stacked(outputs), output, cell
+    return stacked(outputs), output, cell
 
 
-def svdf(x: Term, feature_weights: Term, time_weights: Term, state: Term, rank: int) -> tuple[Term, Term]:
-    """One step of a rank-limited filter over time. Returns the new state, and the sums before bias and activation.
-
-    The state holds each filter's latest features, oldest first, and then an unused cell.
-    """
-    batch, (filters, memory) = x.shape[0], time_weights.shape
-    earlier = state.reshape(batch, filters, memory).take(2, range(memory - 1))
-    features = join([earlier, x.dense(feature_weights).reshape(batch, filters, 1)], 2)
-    sums = (features * time_weights).reshape(batch, filters // rank, rank * memory).apply(Sum((2,)))
-    return features.take(2, range(1, memory)).apply(Pad(((0, 0), (0, 0), (0, 1)))).reshape(*state.shape), sums
+def filtered(window: Term, time_weights: Term, bias: Term | None, rank: int) -> Term:
+    """An SVDF's sums. The window is [batch, filters, memory], and `rank` filters in a row make one unit."""
+    batch, filters, memory = window.shape
+    sums = (window * time_weights).reshape(batch, filters // rank, rank * memory).apply(Sum((2,)))
+    return sums + bias if bias else sums

@@ -15,7 +15,7 @@ from zeropoint.runtime.options import Options
 from zeropoint.runtime.staged import executor_of
 from zeropoint.runtime.state import Memory, with_fitting_state
 
-_CACHED_SHAPES = 8
+CACHED_SHAPES = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Session:
         self._executor = executor_of(graph.stateless(), options)
         self._direct = self._memory.carried_by(self._executor.direct)
         self._names = dict.fromkeys(info.name for info in self.inputs).keys()
-        self._variant = functools.lru_cache(_CACHED_SHAPES)(functools.partial(_variant, graph, options))
+        self._variant = functools.lru_cache(CACHED_SHAPES)(functools.partial(_variant, graph, options))
         self._signatures: dict[str, Session] = {}
 
     @property

@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from zeropoint.errors import Error, InvalidModel, UnsupportedModel, UnsupportedParts, located
 from zeropoint.frontends.files import ModelSource, model_bytes, read
+from zeropoint.frontends.program import staging_causes
 from zeropoint.frontends.tflite import parse
-from zeropoint.frontends.tflite.model import OperatorRecord, TensorRecord
+from zeropoint.frontends.tflite.metadata import Metadata, read_metadata
+from zeropoint.frontends.tflite.model import OperatorRecord, TensorRecord, signatures
 from zeropoint.ir import Shape
 from zeropoint.runtime.options import Options
 from zeropoint.runtime.session import Session
@@ -38,6 +40,20 @@ class OperatorDescription:
 
 
 @dataclass(frozen=True)
+class SignatureDescription:
+    subgraph: int
+    inputs: dict[str, TensorDescription]
+    outputs: dict[str, TensorDescription]
+
+
+@dataclass(frozen=True)
+class StateDescription:
+    name: str
+    dtype: str
+    shape: Shape
+
+
+@dataclass(frozen=True)
 class Obstacle:
     """One reason why a model cannot be loaded, with all the operators of one kind that it applies to."""
 
@@ -51,7 +67,7 @@ class Obstacle:
 
 @dataclass(frozen=True)
 class Description:
-    """The fields that are None are unknown because of the obstacles."""
+    """The fields that are None are unknown because of the obstacles, or until the model runs."""
 
     model: str
     file_bytes: int
@@ -64,6 +80,12 @@ class Description:
     arena_bytes: int | None
     reference_operators: list[int] | None
     unsupported: list[Obstacle]
+    signatures: dict[str, SignatureDescription] = field(default_factory=dict)
+    state: list[StateDescription] = field(default_factory=list)
+    staged_at: list[int] | None = None
+    """If the model is not one static graph: the operators whose shapes or control flow depend on the data."""
+    metadata: Metadata | None = None
+    metadata_error: str | None = None
 
 
 def describe(model: ModelSource, options: Options, arithmetic: str | None = None) -> Description:
@@ -71,6 +93,7 @@ def describe(model: ModelSource, options: Options, arithmetic: str | None = None
     data, source = model_bytes(model)
     with located(source):
         subgraphs = parse(data)
+        entries = signatures(data, subgraphs)
     main = subgraphs[0]
     graph = session = None
     refusals: Sequence[Error] = []
@@ -80,8 +103,16 @@ def describe(model: ModelSource, options: Options, arithmetic: str | None = None
     except (UnsupportedModel, InvalidModel) as error:
         refusals = error.parts if isinstance(error, UnsupportedParts) else [error]
 
+    metadata = metadata_error = None
+    try:
+        metadata = read_metadata(data)
+    except Error as error:
+        metadata_error = str(error)
+
+    causes = staging_causes(graph) if graph else None
+    static = graph if causes is None else None
     macs: Counter[int] = Counter()
-    for node in graph.nodes if graph else ():
+    for node in static.nodes if static else ():
         macs[node.origin.index] += node.macs
     return Description(
         model=source,
@@ -89,12 +120,24 @@ def describe(model: ModelSource, options: Options, arithmetic: str | None = None
         subgraphs=len(subgraphs),
         inputs=list(map(_tensor, main.inputs)),
         outputs=list(map(_tensor, main.outputs)),
-        operators=[_operator(record, macs[record.origin.index] if graph else None) for record in main.operators],
+        operators=[_operator(record, macs[record.origin.index] if static else None) for record in main.operators],
         operator_counts=dict(Counter(record.origin.name for record in main.operators).most_common()),
-        macs=graph.macs if graph else None,
-        arena_bytes=session.arena_bytes if session else None,
-        reference_operators=sorted(origin.index for origin in session.reference_operators) if session else None,
+        macs=static.macs if static else None,
+        arena_bytes=session.arena_bytes if session and static else None,
+        reference_operators=sorted(origin.index for origin in session.reference_operators)
+        if session and static
+        else None,
         unsupported=_grouped(refusals, main.operators),
+        signatures={
+            key: SignatureDescription(
+                s.subgraph, *({name: _tensor(x) for name, x in ends.items()} for ends in (s.inputs, s.outputs))
+            )
+            for key, s in entries.items()
+        },
+        state=[StateDescription(v.name, v.initial.dtype.name, v.initial.shape) for v in (graph.state if graph else ())],
+        staged_at=None if causes is None else [origin.index for origin in causes],
+        metadata=metadata,
+        metadata_error=metadata_error,
     )
 
 
@@ -127,6 +170,6 @@ def _grouped(refusals: Sequence[Error], operators: Sequence[OperatorRecord]) -> 
     groups: defaultdict[tuple[str, str, str | None, bool], list[int]] = defaultdict(list)
     for error in refusals:
         origin = origins.get(error.places[0]) if error.places else None
-        place = origin.name if origin else ", ".join(error.places)
+        place = ", ".join([origin.name, *error.places[1:]] if origin else error.places)
         groups[place, error.cause, error.hint, isinstance(error, InvalidModel)] += [origin.index] if origin else []
     return [Obstacle(place, indices, cause, hint, invalid) for (place, cause, hint, invalid), indices in groups.items()]

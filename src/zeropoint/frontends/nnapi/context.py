@@ -12,6 +12,7 @@ from zeropoint.errors import InvalidInput, InvalidModel, located
 from zeropoint.frontends.nnapi.model import Operand
 from zeropoint.frontends.nnapi.signatures import Binding, Signature, expect_quantization
 from zeropoint.frontends.program import LeadingRows, Scope, Slot
+from zeropoint.frontends.roles import Roles
 from zeropoint.ir import Op, Value
 from zeropoint.ops.terms import Term
 
@@ -22,7 +23,7 @@ _ACTIVATIONS = dict(enumerate([Activation.NONE, Activation.RELU, Activation.RELU
 _FLOAT32 = Element(np.float32)
 
 
-class Context:
+class Context(Roles):
     """Operands are addressed by their roles in the signature. Unless a rule only moves data, it sees no float16."""
 
     def __init__(self, call: "Call", scope: Scope) -> None:
@@ -44,7 +45,6 @@ class Context:
             self._values.setdefault(port.role, []).append(value)
 
     def __contains__(self, role: str) -> bool:
-        """Whether this signature has the input, and it is not omitted."""
         return role in self._values
 
     def __getitem__(self, role: str) -> Term:
@@ -80,22 +80,10 @@ class Context:
         return self._roles[role][1]
 
     def invalid(self, role: str, cause: str) -> InvalidModel:
-        """An error that names an operand."""
         port, operand = self._roles[role]
         error = InvalidModel(cause)
         error.places.append(port.place(operand))
         return error
-
-    def shaped(self, role: str, *shape: int | None) -> Term:
-        """An input that must have this shape, in which None is any size."""
-        value = self[role]
-        wanted = Slot(role, value.element, shape)
-        if not wanted.fits(value.shape):
-            raise self.invalid(role, f"the shape must be {wanted.declared}, not {list(value.shape)}")
-        return value
-
-    def optional(self, role: str, *shape: int) -> Term | None:
-        return self.shaped(role, *shape) if role in self else None
 
     def expect_quantization(self, role: str, scale: float, zero_point: int) -> None:
         """Require these parameters of an operand, if its type is quantized."""
@@ -114,14 +102,7 @@ class Context:
         return self.array(role).ravel().tolist()
 
     def scalar(self, role: str, default: float | None = None) -> Any:
-        """A bool, int or float parameter, or the default if the signature lacks it."""
         return self.array(role).item() if role in self else default
-
-    def at_least(self, role: str, least: float, default: float | None = None) -> Any:
-        value = self.scalar(role, default)
-        if not value >= least:
-            raise self.invalid(role, f"it must be at least {least}, not {value}")
-        return value
 
     def positive(self, role: str, default: float | None = None) -> Any:
         value = self.scalar(role, default)

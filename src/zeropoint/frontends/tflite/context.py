@@ -105,10 +105,6 @@ class Context:
 Translation = Callable[[Context], Value | LeadingRows | Sequence[Value | LeadingRows]]
 
 
-StateInputs = Callable[[int], Sequence[int]]
-"""From the number of inputs, the positions of those that the operator updates. Their new values follow its results."""
-
-
 @dataclass(frozen=True)
 class Rule:
     translate: Translation
@@ -116,7 +112,8 @@ class Rule:
     inputs: tuple[int, int | None]
     """The least and the greatest number of inputs."""
     options: schema.Options
-    state: StateInputs
+    state: Sequence[int]
+    """The positions of the inputs that the operator updates. Their new values follow its results."""
 
     def read_options(self, record: OperatorRecord) -> dict[str, Any]:
         """The operator's options by name. A field that the rule does not know is refused, never ignored."""
@@ -146,7 +143,7 @@ def rule(
     version: int,
     inputs: int | tuple[int, int | None],
     options: schema.Options = schema.NO_OPTIONS,
-    state: StateInputs = lambda inputs: (),
+    state: Sequence[int] = (),
 ) -> Callable[[Translation], Translation]:
     """Register the translation of an operator, for op versions up to `version`. See `model.custom` for custom ops."""
 

@@ -25,6 +25,11 @@ def _copy(record: TensorRecord) -> TensorRecord:
     return dataclasses.replace(record, index=UNTRACED, data=None, is_variable=False)
 
 
+def state_name(record: TensorRecord, subgraph: int) -> str:
+    """The name of a variable tensor's state."""
+    return f"tensor {record.index}" + f" of subgraph {subgraph}" * bool(subgraph)
+
+
 class Dataflow:
     """The rewritten subgraphs of the given numbers, and those that CALL_ONCE runs before them."""
 
@@ -96,14 +101,11 @@ class _Walk:
 
     def read(self, record: TensorRecord) -> TensorRecord:
         if self._is_state(record):
-            return self._value(self._name(record), record)
+            return self._value(state_name(record, self.number), record)
         return self.renamed.get(record, record)
 
     def _is_state(self, record: TensorRecord) -> bool:
         return record.is_variable and record not in self.flow.subgraphs[self.number].inputs
-
-    def _name(self, record: TensorRecord) -> str:
-        return f"tensor {record.index}" + f" of subgraph {self.number}" * bool(self.number)
 
     def _value(self, name: str, like: TensorRecord) -> TensorRecord:
         """The variable as it is now. One that is new makes `Dataflow` start again."""
@@ -124,12 +126,14 @@ class _Walk:
             if self._is_state(y):
                 earlier = self.read(y)
                 inputs += [earlier] * (name == CIRCULAR_BUFFER)
-                self.current[self._name(y)] = result
-        for position in RULES[name].state(len(inputs)) if name in RULES else ():
-            x = operator.inputs[position] if position < len(inputs) else None
+                self.current[state_name(y, self.number)] = result
+        for position in RULES[name].state if name in RULES else ():
+            if position >= len(inputs):  # Its rule refuses it.
+                break
+            x = operator.inputs[position]
             if x is None or not x.is_variable:
                 raise InvalidModel(f"input {position} holds its state, so it must be a variable tensor")
-            outputs.append(self._written(self._name(x)) if self._is_state(x) else _copy(x))
+            outputs.append(self._written(state_name(x, self.number)) if self._is_state(x) else _copy(x))
         return dataclasses.replace(operator, inputs=tuple(inputs), outputs=tuple(outputs))
 
     def _structural(self, operator: OperatorRecord) -> list[OperatorRecord]:

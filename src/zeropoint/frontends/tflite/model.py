@@ -160,6 +160,15 @@ def signatures(data: bytes, subgraphs: Sequence[Subgraph]) -> dict[str, Signatur
     return {table.string(2): signature(table) for table in Table(data).tables(7)}
 
 
+def named_buffer(data: bytes, name: str) -> bytes | None:
+    root = Table(data)
+    for entry in root.tables(6):
+        if entry.string(0) == name:
+            buffers = list(root.tables(4))
+            return _bytes(data, buffers[check_index(entry.scalar(1, "I"), len(buffers), "buffer")], 0, 1).tobytes()
+    return None
+
+
 def _bytes(data: bytes, table: Table, slot: int, offset_slot: int) -> np.ndarray:
     offset, size = table.scalar(offset_slot, "Q"), table.scalar(offset_slot + 1, "Q")
     if offset > 1:  # Large models keep their weights behind the FlatBuffer; 1 is a placeholder.

@@ -43,7 +43,8 @@ def densified(values: np.ndarray, shape: Shape, sparsity: Table) -> np.ndarray:
         if level.scalar(0, "b") == 0:
             places = np.add.outer(places, np.arange(sizes[axis]) * strides[axis]).ravel()
             continue
-        counts, indices = np.diff(_indices(level, 2)), _indices(level, 4)
+        segments, indices = sparse_indices(level)
+        counts = np.diff(segments)
         fit = len(counts) == len(places) and (counts >= 0).all() and counts.sum() == len(indices)
         if not fit or ((indices < 0) | (indices >= sizes[axis])).any():
             raise InvalidModel(f"the sparse indices of axis {axis} do not fit shape {list(shape)}")
@@ -53,6 +54,11 @@ def densified(values: np.ndarray, shape: Shape, sparsity: Table) -> np.ndarray:
     dense = np.zeros(math.prod(shape), values.dtype)
     dense[places] = values
     return dense.reshape(shape)
+
+
+def sparse_indices(level: Table) -> tuple[np.ndarray, np.ndarray]:
+    """Where the list of each parent starts, and all the lists."""
+    return _indices(level, 2), _indices(level, 4)
 
 
 def _indices(level: Table, slot: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from zeropoint.frontends.program import LeadingRows, NotYetKnown, staged_graph
 from zeropoint.frontends.tflite.dataflow import UNTRACED, Dataflow
 from zeropoint.frontends.tflite.model import OperatorRecord, Subgraph, TensorRecord, parse, signatures
 from zeropoint.frontends.tflite.operators import constant_of, program_of, translate_operator
-from zeropoint.ir import Builder, Graph, Shape, Value
+from zeropoint.ir import Builder, Graph, Origin, Shape, Value
 
 
 class ModelFile:
@@ -58,13 +58,13 @@ class Translator:
     """Makes the graph of a model for given input shapes. The shapes of all other tensors are inferred."""
 
     file: ModelFile
-    key: str | None = None
-    """That of a signature. None stands for the main subgraph."""
+    entry: str | int = 0
+    """The key of a signature, or the number of its subgraph or of the main one."""
 
     def _ends(self) -> tuple[int, list[tuple[str, TensorRecord]], list[tuple[str, TensorRecord]]]:
         """The subgraph's number, and its inputs and outputs with their names."""
-        signature = None if self.key is None else self.file.signatures[self.key]
-        number = signature.subgraph if signature else 0
+        signature = self.file.signatures[self.entry] if isinstance(self.entry, str) else None
+        number = signature.subgraph if signature else int(self.entry)
         subgraph = self.file.subgraphs[number]
         names = {record: name for name, record in signature.inputs.items()} if signature else {}
         outputs = signature.outputs.items() if signature else ((y.name, y) for y in subgraph.outputs)
@@ -115,7 +115,9 @@ class Translator:
         results = (*subgraph.outputs, *traced)
         program = program_of(dataclasses.replace(subgraph, outputs=results), self.file.arithmetic)
         inputs, types = ([translation.value_of(x) for x in records] for records in (subgraph.inputs, results))
-        return staged_graph(program, inputs, [value.type for value in types], names, [y.index for y in traced])
+        return staged_graph(
+            program, inputs, [value.type for value in types], names, [y.index for y in traced], translation.causes
+        )
 
 
 class _AlreadyReported(Exception):
@@ -136,6 +138,8 @@ class _Translation:
         self.values: dict[TensorRecord, Value] = {}
         self.is_static = True
         """Whether no shape and no choice of operators has depended on the data."""
+        self.causes: list[Origin] = []
+        """The operators at which one has."""
         self._arithmetic, self._lenient = arithmetic, lenient
         self._unsupported: list[UnsupportedModel] = []
         self._lost: set[TensorRecord] = set()
@@ -152,7 +156,7 @@ class _Translation:
 
     def run(self, operators: Sequence[OperatorRecord]) -> None:
         for operator in operators:
-            with self._standing_in(operator.outputs), self.builder.operator(operator.origin):
+            with self._standing_in(operator), self.builder.operator(operator.origin):
                 if operator.bodies:
                     self._check_bodies(operator)
                     raise NotYetKnown
@@ -177,20 +181,22 @@ class _Translation:
         return self.values[record]
 
     @contextlib.contextmanager
-    def _standing_in(self, outputs: Sequence[TensorRecord]) -> Iterator[None]:
-        """If the block cannot make these tensors, go on with their declared types."""
+    def _standing_in(self, operator: OperatorRecord) -> Iterator[None]:
+        """If the block cannot make the operator's results, go on with their declared types."""
         try:
             yield
             return
         except UnsupportedModel as error:
             self._unsupported.append(error)
-        except (NotYetKnown, _AlreadyReported):
+        except NotYetKnown:
+            self.causes.append(operator.origin)
+        except _AlreadyReported:
             pass
         except InvalidModel:
             if self.is_static and not self._lenient:  # Otherwise the fault may be that of a declared shape.
                 raise
         self.is_static = False
-        for record in outputs:
+        for record in operator.outputs:
             self._stand_in(record)
 
     def _stand_in(self, record: TensorRecord) -> None:

@@ -1,0 +1,81 @@
+"""What a .tflite file says about itself: a second FlatBuffer among its buffers, and a zip archive of label files."""
+
+import io
+import zipfile
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from zeropoint.errors import InvalidModel, located
+from zeropoint.frontends.tflite.flatbuffer import Table
+from zeropoint.frontends.tflite.model import named_buffer
+
+_NORMALIZATION = 1
+_AXIS_LABELS, _VALUE_LABELS = 2, 3
+_MOST_LABEL_BYTES = 1 << 24
+
+
+@dataclass(frozen=True)
+class TensorMetadata:
+    name: str
+    mean: list[float]
+    std: list[float]
+    """real = (pixel - mean) / std. Both are empty if the metadata has no normalization."""
+    label_file: str | None
+    labels: list[str]
+    labels_values: bool
+    """Whether the tensor's values are class numbers. Otherwise its last axis has an entry for each label."""
+
+
+@dataclass(frozen=True)
+class Metadata:
+    name: str
+    description: str
+    version: str
+    author: str
+    license: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+
+
+def read_metadata(data: bytes) -> Metadata | None:
+    """The metadata of a .tflite file, if it has any. A model runs even if this refuses it."""
+    with located("the metadata"):
+        content = named_buffer(data, "TFLITE_METADATA")
+        if content is None:
+            return None
+        if content[4:8] != b"M001":
+            raise InvalidModel(f"its format is {content[4:8]!r}, not b'M001'")
+        root, files = Table(content), _Archive(data)
+        main = next(root.tables(3), None)
+        inputs, outputs = ([_tensor(table, files) for table in main.tables(slot)] if main else [] for slot in (2, 3))
+        name, description, version, author, license_ = map(root.string, (0, 1, 2, 4, 5))
+        return Metadata(name, description, version, author, license_, inputs, outputs)
+
+
+class _Archive:
+    def __init__(self, data: bytes) -> None:
+        self._data, self._left = data, _MOST_LABEL_BYTES
+
+    def lines(self, name: str) -> list[str]:
+        try:
+            with zipfile.ZipFile(io.BytesIO(self._data)) as archive, archive.open(name) as file:
+                content = file.read(self._left + 1)
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError):
+            raise InvalidModel(f"the file {name!r} that it names is missing or damaged") from None
+        self._left -= len(content)
+        if self._left < 0:
+            raise InvalidModel(f"its labels take more than {_MOST_LABEL_BYTES:,} bytes")
+        return [line.strip() for line in content.decode("utf-8-sig", "replace").rstrip().split("\n")]
+
+
+def _tensor(table: Table, files: _Archive) -> TensorMetadata:
+    unit = next((unit.table(1) for unit in table.tables(4) if unit.scalar(0, "B") == _NORMALIZATION), None)
+    mean, std = (unit.vector(slot, np.float32).tolist() if unit else [] for slot in (0, 1))
+    # Any further files of labels are translations of the first.
+    file = next((file for file in table.tables(6) if file.scalar(2, "b") in (_AXIS_LABELS, _VALUE_LABELS)), None)
+    if file is None:
+        return TensorMetadata(table.string(0), mean, std, None, [], False)
+    name = file.string(0)
+    return TensorMetadata(table.string(0), mean, std, name, files.lines(name), file.scalar(2, "b") == _VALUE_LABELS)

@@ -1,0 +1,5 @@
+"""A drop-in for `ai_edge_litert.interpreter` and `tflite_runtime.interpreter`."""
+
+from zeropoint.litert.interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
+
+__all__ = ["Interpreter", "OpResolverType", "SignatureRunner", "load_delegate"]

@@ -1,0 +1,88 @@
+"""What `run` and `inspect` make of a model's metadata, state and signatures."""
+
+import io
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.needs import shared
+from support.stateful import counting_loop, two_signatures
+from support.tflite_writer import Model, Operator, Tensor, constant
+
+from zeropoint.frontends.tflite.writer import serialize
+
+
+def described(mean, std, x, labels=b"red\r\ngreen\r\nblue\r\n"):
+    """A model that gives the mean of each of a photo's channels."""
+    normalization = {0: ("B", 1), 1: {0: np.float32([mean]), 1: np.float32([std])}}
+    ends = {2: [{0: "photo", 4: [normalization]}], 3: [{0: "colour", 6: [{0: "names.txt", 2: ("b", 2)}]}]}
+    metadata = {"TFLITE_METADATA": serialize({0: "Colours", 3: [ends]}, b"M001")}
+    y = Tensor(x.dtype, (1, 3), x.scale, x.zero_point)
+    file = io.BytesIO(bytes(Model(Operator("MEAN", [x, constant([1, 2])], [y]), metadata=metadata)))
+    if labels:
+        with zipfile.ZipFile(file, "a") as archive:
+            archive.writestr("names.txt", labels)
+    return file.getvalue()
+
+
+FLOATS = Tensor("float32", (1, 2, 2, 3))
+
+
+@pytest.fixture
+def best(cli, saved, tmp_path):
+    """Runs a model on a green photo, and gives the best class's label and score, and the notes."""
+    Image.new("RGB", (2, 2), (0, 200, 100)).save(tmp_path / "green.png")
+
+    def run(model, *flags):
+        report = cli("run", saved(model), tmp_path / "green.png", "--backend=reference", "--json", *flags).json
+        first = report["results"][0]["outputs"][0]["top"][0][0]
+        return first["label"], first["score"], " ".join(report["notes"])
+
+    return run
+
+
+def test_run_takes_labels_and_normalization_from_the_metadata_unless_it_is_given_others(best, tmp_path):
+    model = described(100, 50, FLOATS)
+    assert best(model)[:2] == ("green", 2)
+    (tmp_path / "mine.txt").write_text("r\ng\nb")
+    assert best(model, "--mean=0", "--std=2", "--labels", tmp_path / "mine.txt") == ("g", 100, "")
+
+
+def test_a_normalization_that_would_crush_a_quantized_input_is_ignored(best):
+    _, score, notes = best(described(127.5, 127.5, Tensor("uint8", (1, 2, 2, 3), 1.0, 0)))
+    assert score == 200 and "ignored the mean and std" in notes
+
+
+@pytest.mark.parametrize(("labels", "note"), [(None, "'names.txt' that it names is missing"), (b"one", "1 labels")])
+def test_bad_metadata_does_not_stop_a_run(best, labels, note):
+    label, _, notes = best(described(0, 1, FLOATS, labels))
+    assert label is None and note in notes
+
+
+def test_inspect_shows_the_metadata(cli, saved):
+    out = cli("inspect", saved(described(100, 50, FLOATS)), "--backend=reference").out
+    assert "name: Colours\n  input 0 ('photo'): mean 100, std 50\n  output 0 ('colour'): 3 labels in 'names.txt'" in out
+    assert "cannot read the metadata" in cli("inspect", saved(described(0, 1, FLOATS, None))).out
+
+
+def test_a_real_classifier_needs_no_flags(cli):
+    model, photo = shared("models/tflite/mobilenet_v1_025_uint8.tflite"), shared("models/images/chelsea.png")
+    assert " cat" in cli("run", model, photo, "--backend=reference").out
+
+
+def test_inspect_shows_signatures_state_and_stages(cli, saved):
+    out = cli("inspect", saved(two_signatures())).out
+    assert "signature 'scale':\n  input 'factor': int32[2]\n  output 'product': int32[2]\n" in out
+    assert "state 'variable total': int32[2]" in out
+    report = cli("inspect", saved(counting_loop(1)), "--json").json
+    assert (report["staged_at"], report["macs"], report["unsupported"]) == ([2], None, [])
+
+
+@pytest.mark.parametrize(
+    ("flags", "second"), [([], [11, 22]), (["--keep-state"], [12, 24]), (["--signature=scale"], [10, 40])]
+)
+def test_each_file_starts_afresh_unless_the_state_is_kept(cli, saved, tmp_path, flags, second):
+    np.save(x := tmp_path / "x.npy", np.int32([1, 2]))
+    report = cli("run", saved(two_signatures()), x, x, "--json", *flags).json
+    assert report["results"][1]["outputs"][0]["values"] == second
