@@ -20,6 +20,9 @@ def profile(
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write one run as JSON that Perfetto opens.", readable=False)
     ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page with a chart of the steps.", readable=False)
+    ] = None,
     backend: options.Backend = "native",
     target: options.Target = "host",
     threads: options.Threads = 1,
@@ -31,15 +34,21 @@ def profile(
     from zeropoint.api import load
     from zeropoint.tools import profile as tool
     from zeropoint.tools.bench import random_inputs
+    from zeropoint.tools.debug.dumps import refuse_to_overwrite
+    from zeropoint.tools.debug.pages import write_profile_page
     from zeropoint.tools.files import writing
     from zeropoint.tools.inputs import read_one_case
 
+    for path in (trace, html):
+        refuse_to_overwrite(path, [model, *(files or ())])
     session = load(model, backend, target, threads, arithmetic, strict)
     inputs = read_one_case(session, files).arrays if files else random_inputs(session.inputs)
     result = tool.profile(session, inputs, seconds)
     if trace:
         with writing(trace) as file:
             file.write(json.dumps(tool.chrome_trace(result)).encode())
+    if html:
+        write_profile_page(html, result)
     if as_json:
         print_json({name: value for name, value in vars(result).items() if name != "events"})
     else:

@@ -1,0 +1,131 @@
+"""`zeropoint diff`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from zeropoint.cli import options
+from zeropoint.cli.output import print_json, print_table, say
+from zeropoint.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from zeropoint.tools.debug import Diff, Difference
+
+_MOST_IN_FULL = 3  # Of the differences that share a cause.
+
+
+def diff(
+    model: options.Model,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="DUMP",
+            help="An .npz file, or a folder of .npy, raw or hex files. With --against, the model's inputs instead.",
+            readable=False,
+            show_default=False,
+        ),
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="PEER", help="Take the dump from litert, xnnpack, tflm or onnxruntime.")
+    ] = None,
+    input_files: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--input", metavar="FILE", help="An input that the dump lacks; repeat it for each.", readable=False
+        ),
+    ] = None,
+    tolerance: Annotated[
+        float, typer.Option(metavar="T", help="The relative tolerance of floats. Integers get none.")
+    ] = 1e-4,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page with a chart and heat maps.", readable=False)
+    ] = None,
+    arithmetic: options.Arithmetic = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find the operators in which a device disagrees, and why.
+
+    Each operator runs on the device's own inputs, so a fault shows where it arises and nowhere after it. A cause is
+    named only if it reproduces the device's bytes. The exit status is 1 if anything differs.
+    """
+    from zeropoint.api import load
+    from zeropoint.tools import debug
+    from zeropoint.tools.debug.dumps import refuse_to_overwrite
+    from zeropoint.tools.debug.pages import write_diff_page
+    from zeropoint.tools.inputs import read_one_case
+
+    files, input_files = files or [], input_files or []
+    if not against and len(files) != 1:
+        raise InvalidInput(f"diff takes one dump, but got {len(files)}", "give an .npz file or a folder, or --against")
+    dump, sources = (None, [*files, *input_files]) if against else (files[0], input_files)
+    refuse_to_overwrite(html, [model, *files, *input_files])
+    case = read_one_case(load(model, "reference", arithmetic=arithmetic), sources) if sources else None
+    inputs = case.arrays if case else None
+    result = debug.diff(model, dump, inputs=inputs, against=against, arithmetic=arithmetic, tolerance=tolerance)
+    result.notes.extend(f"{case}: {note}" for note in (case.notes if case else ()))
+    if html:
+        write_diff_page(html, result, against or str(dump))
+    if as_json:
+        differing = [{name: value for name, value in vars(d).items() if name != "errors"} for d in result.differing]
+        print_json(vars(result) | {"differing": differing})
+    else:
+        _print_report(result)
+    if not result.agrees:
+        raise typer.Exit(1)
+
+
+def _print_report(result: "Diff") -> None:
+    from zeropoint.tools.debug.comparison import operators
+
+    say(f"{result.model}: {result.summary}")
+    for finding in result.findings:
+        group = [difference for difference in result.differing if difference.cause == finding.cause]
+        say()
+        say(f"Cause: {finding.cause}, in {operators(finding.operators)}")
+        for sentence in finding.remark.removesuffix(".").split(". "):
+            say(f"  {sentence}.")
+        if len(group) <= _MOST_IN_FULL:
+            for difference in group:
+                _print_in_full(difference, finding.rivals)
+        else:
+            _print_in_short(group, finding.rivals)
+    if result.notes:
+        say()
+    for note in result.notes:
+        say(note)
+
+
+def _print_in_full(d: "Difference", rivals: list[str]) -> None:
+    from zeropoint.tools.debug.model import tensor_label
+
+    say()
+    say(f"  operator {d.operator} ({d.name}), {tensor_label(d.tensor, d.tensor_name)}")
+    rows = [
+        ["differs", d.amount],
+        ["where", d.where],
+        ["worst", d.worst],
+        *(["also fits", cause] for cause in d.also if cause not in rivals),
+        *(["note", note] for note in d.notes),
+    ]
+    print_table(rows, "<<", indent=4)
+
+
+def _print_in_short(group: list["Difference"], rivals: list[str]) -> None:
+    from zeropoint.tools.debug.comparison import operators
+
+    say()
+    rows = [[f"{d.operator} {d.name}", f"{d.count:,}", f"{d.size:,}", f"{d.largest:g}", d.where] for d in group]
+    print_table([["operator", "differ", "of", "by up to", "where"], *rows], "<>>><", indent=2)
+    remarks: dict[str, list[int]] = {}
+    for d in group:
+        for remark in [
+            *(f"{cause[0].upper()}{cause[1:]} fits as well." for cause in d.also if cause not in rivals),
+            *d.notes,
+        ]:
+            remarks.setdefault(remark, []).append(d.operator)
+    if remarks:
+        say()
+    for remark, indices in remarks.items():
+        which = operators(sorted(set(indices))) if len(indices) <= _MOST_IN_FULL else f"{len(indices)} of these"
+        say(f"  {remark}" if len(indices) == len(group) else f"  In {which}: {remark[0].lower()}{remark[1:]}")

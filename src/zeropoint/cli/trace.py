@@ -1,0 +1,50 @@
+"""`zeropoint trace`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from zeropoint.cli import options
+from zeropoint.cli.output import print_json, say
+
+
+def trace(
+    model: options.Model,
+    files: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", help="The inputs of one run, as for `run`.", readable=False)
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT", help="A folder, or an .npz or .h file.", readable=False)
+    ] = Path("trace"),
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="npz, npy, raw, hex or c; by default, npy for a folder.")
+    ] = None,
+    constants: Annotated[bool, typer.Option(help="Write the weights and the other constants too.")] = True,
+    backend: options.Backend = "native",
+    target: options.Target = "host",
+    threads: options.Threads = 1,
+    arithmetic: options.Arithmetic = None,
+    strict: options.Strict = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write every tensor of one run, with a manifest of shapes, types, quantization and operators."""
+    from zeropoint.api import load
+    from zeropoint.tools import debug
+    from zeropoint.tools.debug.dumps import refuse_to_overwrite
+    from zeropoint.tools.inputs import read_one_case
+
+    refuse_to_overwrite(output, [model, *files])
+    case = read_one_case(load(model, "reference", arithmetic=arithmetic), files)
+    how = {"backend": backend, "target": target, "threads": threads, "strict": strict}
+    result = debug.trace(model, case.arrays, constants=constants, arithmetic=arithmetic, **how)
+    written = list(map(str, result.save(output, format)))
+    if as_json:
+        print_json(result.manifest | {"files": written, "notes": case.notes})
+        return
+    for note in case.notes:
+        say(f"{case}: {note}")
+    roles = Counter(entry["role"] for entry in result.manifest["tensors"])
+    counts = ", ".join(f"{count} {role}{'s' * (count > 1)}" for role, count in roles.items())
+    say(f"wrote {counts} to {output}, described in {written[-1]}")

@@ -1,0 +1,91 @@
+"""One op with its inputs, in a form that a hypothesis can alter, and that is cheap to try many times."""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.arithmetic import Activation, Element, Quantization, Requantizer
+from zeropoint.ir import Op, Tensor
+from zeropoint.ops.contraction import Contraction
+from zeropoint.runtime.buffers import enough_memory
+
+# What the reference spends on a value that it reads or writes, and on a call, in multiply-adds. Measured on Zen 3.
+_VALUE_COST, _CALL_COST = 200, 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    op: Op
+    inputs: tuple[Tensor, ...]
+    accumulate: Callable[["Call"], np.ndarray] | None = None
+    finish: Callable[[Requantizer, np.ndarray], np.ndarray] | None = None
+    """These two replace the sums and the requantization of a layer on bytes."""
+
+    @property
+    def is_byte_layer(self) -> bool:
+        return isinstance(self.op, Contraction) and self.inputs[0].element.dtype.itemsize == 1
+
+    def with_op(self, **attributes: Any) -> "Call | None":
+        """The call with other attributes, or None if it has these already."""
+        op = replace(self.op, **attributes)
+        return None if op == self.op else replace(self, op=op)
+
+    def with_input(self, position: int, data: np.ndarray | None = None, element: Element | None = None) -> "Call":
+        old = self.inputs[position]
+        new = Tensor(element or old.element, old.data if data is None else data)
+        return replace(self, inputs=(*self.inputs[:position], new, *self.inputs[position + 1 :]))
+
+    def sums(self) -> np.ndarray:
+        """The exact accumulators of a layer on bytes, with the bias."""
+        assert isinstance(self.op, Contraction)
+        summing = replace(self.op, output=Element(np.int32), activation=Activation.NONE)
+        return summing.evaluate(self.inputs)[0].astype(np.int64)
+
+    def run(self) -> tuple[np.ndarray, ...]:
+        if not (self.accumulate or self.finish):
+            return self.op.evaluate(self.inputs)
+        assert isinstance(self.op, Contraction)
+        requantizer = self.op.requantizer(self.inputs[0].element, self.inputs[1].element)
+        sums = (self.accumulate or Call.sums)(self)
+        return (self.finish(requantizer, sums) if self.finish else requantizer(sums),)
+
+    def channel(self, index: int) -> "Call":
+        """The part of a layer that gives one output channel."""
+        x, weights, bias = self.inputs
+        one, element = slice(index, index + 1), weights.element
+        if (quantization := element.quantization) and quantization.axis is not None:
+            element = Element(element.dtype, Quantization(quantization.scales[one], quantization.zero_points[one]))
+        call = self.with_input(1, weights.data[one], element).with_input(2, bias.data[one])
+        if not isinstance(self.op, ops.Conv2D):
+            return call
+        group, depth = index * self.op.groups // weights.shape[0], weights.shape[3]
+        return replace(
+            call.with_input(0, x.data[..., group * depth : (group + 1) * depth]), op=replace(self.op, groups=1)
+        )
+
+
+class Memo:
+    """Runs each distinct call once. Most hypotheses leave most ops as they are, and so do most arithmetics."""
+
+    def __init__(self) -> None:
+        self._results: dict[bytes, tuple[np.ndarray, ...]] = {}
+        self.work = 0
+        """A measure of the time spent, which is the same on every machine."""
+
+    def run(self, call: Call) -> tuple[np.ndarray, ...]:
+        kinds = [(str(x.element.dtype), x.element.quantization, x.data.dtype.str, x.shape) for x in call.inputs]
+        digest = hashlib.sha256(pickle.dumps((call.op, call.accumulate, call.finish, kinds)))
+        for x in call.inputs:
+            digest.update(x.data.tobytes())
+        if (key := digest.digest()) not in self._results:
+            with enough_memory():
+                results = self._results[key] = call.run()
+            values = sum(x.data.size for x in call.inputs) + sum(y.size for y in results)
+            macs = results[0].size * call.inputs[1].data[0].size if isinstance(call.op, Contraction) else 0
+            self.work += _CALL_COST + _VALUE_COST * values + macs * (20 if call.accumulate else 1)
+        return self._results[key]

@@ -1,0 +1,299 @@
+"""Comparing a device's tensors with the model, operator by operator, and naming the cause of each difference."""
+
+import functools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from zeropoint.errors import InvalidInput, located
+from zeropoint.frontends.files import ModelSource
+from zeropoint.ir import Shape
+from zeropoint.tools.bench import random_inputs
+from zeropoint.tools.debug.capture import capture
+from zeropoint.tools.debug.dumps import Dump, read_dump
+from zeropoint.tools.debug.hypotheses import Hypothesis, Reading
+from zeropoint.tools.debug.model import Key, Model
+from zeropoint.tools.debug.places import describe, runs
+from zeropoint.tools.debug.search import Search, Trial, Verdict
+from zeropoint.tools.debug.stretches import needed_origins
+
+UNKNOWN = "unknown"
+TOLERANCE = 1e-4
+_FEW_VALUES = 4
+
+
+@dataclass(frozen=True)
+class Difference:
+    operator: int
+    name: str
+    span: list[int]
+    """All the operators between the tensor and the nearest dumped ones before it."""
+    tensor: Key
+    tensor_name: str
+    shape: Shape
+    size: int
+    count: int
+    largest: float
+    """In steps of an integer type."""
+    where: str
+    at: Shape
+    """The place of the largest difference, where the two values below are."""
+    expected: float
+    actual: float
+    kind: str
+    cause: str
+    also: list[str]
+    """The other hypotheses that reproduce the same bytes."""
+    notes: list[str]
+    errors: np.ndarray = field(repr=False)
+    """The size of each difference, with the channel as the last axis."""
+
+    @property
+    def amount(self) -> str:
+        share = f"{100 * self.count / self.size:.3g}%"
+        return f"{self.count:,} of {self.size:,} values ({share}) by up to {self.largest:g}"
+
+    @property
+    def worst(self) -> str:
+        return f"{self.actual:g} instead of {self.expected:g}, at {','.join(map(str, self.at))}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, with all the operators that it is given for."""
+
+    kind: str
+    cause: str
+    operators: list[int]
+    whole_model: bool
+    """Whether it shows in every compared operator in which it would change anything."""
+    rivals: list[str]
+    """The hypotheses that do as well in all these operators."""
+    remark: str
+
+
+@dataclass(frozen=True)
+class Compared:
+    operator: int
+    name: str
+    tensor: Key
+    size: int
+
+
+@dataclass(frozen=True)
+class Diff:
+    model: str
+    arithmetic: str | None
+    summary: str
+    findings: list[Finding]
+    differing: list[Difference]
+    differing_constants: list[Key]
+    compared: list[Compared]
+    unchecked: list[int]
+    """The operators on which no compared tensor depends."""
+    notes: list[str]
+
+    @property
+    def agrees(self) -> bool:
+        return not (self.differing or self.differing_constants)
+
+
+def diff(
+    model: ModelSource,
+    dump: Dump | None = None,
+    *,
+    inputs: Sequence[Any] | None = None,
+    against: str | None = None,
+    arithmetic: str | None = None,
+    tolerance: float = TOLERANCE,
+) -> Diff:
+    """Run each operator on the dump's own inputs to it, and explain each result that differs from the dump's.
+
+    `dump` is a path, or a dictionary of arrays by tensor index or name. `inputs` stand in for those that it lacks.
+    With `against`, the dump is taken from that peer, on `inputs` or else on seeded random values.
+    Integers are compared exactly, and floats within `tolerance` of the value plus the tensor's root mean square.
+    """
+    if (dump is None) == (against is None):
+        raise InvalidInput("give either a dump, or a peer to take it from")
+    if not 0 <= tolerance < math.inf:
+        raise InvalidInput(f"the tolerance must be a number from 0 up, not {tolerance}")
+    subject, notes = Model(model, arithmetic), []
+    subject.expect_static()
+    if against and inputs is None:
+        inputs = random_inputs(subject.session().inputs)
+        notes.append("The inputs are seeded random values.")
+    given = dict(zip(subject.input_keys, subject.take(inputs), strict=True)) if inputs is not None else {}
+    if dump is None:
+        dump = capture(str(against), subject, given)
+    arrays = read_dump(subject, dump, notes)
+    for key, x in given.items():
+        if not np.array_equal(arrays.setdefault(key, x), x):
+            notes.append(f"The device had another input than the one given: {subject.label(key)} is the dump's.")
+    with located(subject.source):
+        return _compare(subject, arrays, Search(subject, arrays, tolerance, against), notes)
+
+
+def _compare(model: Model, arrays: dict[Key, np.ndarray], search: Search, notes: list[str]) -> Diff:
+    missing = [model.label(key) for key in model.input_keys if key not in arrays]
+    if not search.cases:
+        raise InvalidInput(
+            "no tensor of the dump follows from others in it, so there is nothing to compare",
+            hint=f"add {' and '.join(missing)} to the dump, or use --input" if missing else "dump an operator's result",
+        )
+    verdicts = search.verdicts()
+    judge = _Judge(model, search, verdicts)
+    differing = [judge.difference(verdict) for verdict in verdicts if verdict.differs]
+    findings = judge.findings(differing)
+
+    constants = {key: value.data for key, value in model.tensors.items() if key in arrays and value.data is not None}
+    spoiled = [key for key, data in constants.items() if data.tobytes() != arrays[key].tobytes()]
+    notes += [f"The device's copy of the constant {model.label(key)} is not the model's." for key in spoiled]
+    covered = {node.origin.index for case in search.cases for node in (*case.stretch.nodes, *case.stretch.result.nodes)}
+    covered |= {case.stretch.origin.index for case in search.cases}
+    unchecked = sorted({origin.index for origin in needed_origins(model.graph)} - covered)
+    if unchecked:
+        reason = f"lacks {' and '.join(missing)}" if missing else "has no tensor that follows from them"
+        notes.append(f"Not checked: {operators(unchecked)}, since the dump {reason}.")
+    if model.graph.state:
+        notes.append("The model has state. Whatever the dump does not show of it is taken to be that of a first run.")
+    if any(case.actual.dtype.kind == "f" for case in search.cases):
+        notes.append(f"Floats count as equal within a relative tolerance of {search.cases[0].tolerance:g}.")
+
+    compared = [Compared(c.stretch.origin.index, c.stretch.origin.name, c.key, c.actual.size) for c in search.cases]
+    rules = f"the {model.graph.arithmetic} arithmetic" if model.graph.arithmetic else "the model"
+    if differing:
+        summary = (
+            f"{len(differing)} of {len(compared)} computed tensors differ{'s' * (len(differing) == 1)} from {rules}."
+        )
+    else:
+        summary = f"No difference from {rules} in {len(compared)} computed tensor{'s' * (len(compared) > 1)}."
+    return Diff(model.source, model.graph.arithmetic, summary, findings, differing, spoiled, compared, unchecked, notes)
+
+
+def operators(indices: Sequence[int]) -> str:
+    return f"operator{'s' * (len(indices) > 1)} {runs(indices)}"
+
+
+class _Judge:
+    """Chooses among the hypotheses that fit one tensor, by how they fare on all the others."""
+
+    def __init__(self, model: Model, search: Search, verdicts: list[Verdict]) -> None:
+        self._model, self._search, self._verdicts = model, search, verdicts
+        self._counterexample = functools.cache(functools.partial(search.counterexample, verdicts=verdicts))
+        self._fits = Counter(cause for verdict in verdicts for cause in {t.hypothesis.cause for t in verdict.fits})
+        self._causes: dict[str, list[Hypothesis | Reading]] = {}
+
+    def _rank(self, trial: Trial) -> tuple[int, ...]:
+        hypothesis = trial.hypothesis
+        holds = self._counterexample(hypothesis) is None
+        # A whole arithmetic says more than one rule if it holds everywhere, and is a coincidence otherwise.
+        return -self._fits[hypothesis.cause], not holds, holds != bool(hypothesis.arithmetic), trial.at is None
+
+    def difference(self, verdict: Verdict) -> Difference:
+        stretch = verdict.case.stretch
+        trials = sorted(verdict.fits, key=self._rank) if len(verdict.fits) > 1 else verdict.fits
+        reading = verdict.reading or verdict.misread
+        parts: list[Hypothesis | Reading] = [*filter(None, [reading]), *(trial.hypothesis for trial in trials[:1])]
+        is_explained = trials or not verdict.case.largest
+        cause = ", and ".join(part.cause for part in parts) if is_explained else UNKNOWN
+        self._causes.setdefault(cause, parts if is_explained else [])
+        origin = (trials[0].at if trials else None) or stretch.origin
+
+        def spelled(trial: Trial) -> str:
+            place = f" in operator {trial.at.index}" if trial.at not in (None, origin) and trial.at else ""
+            return trial.hypothesis.cause + place
+
+        also = dict.fromkeys(map(spelled, trials))
+        # Where another reading is the cause, the figures are still those of the bytes as they were dumped.
+        case = verdict.dumped if verdict.misread else verdict.case
+        actual = verdict.dumped.actual
+        errors = case.gaps(actual, case.expected)
+        at = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
+        shown = np.atleast_1d(errors if self._model.is_tflite or errors.ndim != 4 else errors.transpose(0, 2, 3, 1))
+        return Difference(
+            operator=origin.index,
+            name=origin.name,
+            span=sorted(origin.index for origin in stretch.origins),
+            tensor=case.key,
+            tensor_name=self._model.names[case.key],
+            shape=errors.shape,
+            size=errors.size,
+            count=int(np.count_nonzero(errors)),
+            largest=errors.max().item(),
+            where=describe(shown > 0),
+            at=at,
+            expected=case.expected[at].item(),
+            actual=actual[at].item(),
+            kind=parts[0].kind if is_explained else UNKNOWN,
+            cause=cause,
+            also=list(also)[1:],
+            notes=self._notes(verdict, trials),
+            errors=shown,
+        )
+
+    def _notes(self, verdict: Verdict, trials: list[Trial]) -> list[str]:
+        case, notes = verdict.case, []
+        count, span = np.count_nonzero(case.errors), sorted(origin.index for origin in case.stretch.origins)
+        if any(case.key in other.unread for other in self._verdicts):
+            notes.append(
+                "The fault may lie only in the dump: the next operator did not compute on these bytes, "
+                f"but on the {'same values in the usual form' if verdict.reading else 'expected values'}."
+            )
+        if verdict.misread:
+            which = "inputs and the result are" if verdict.reading else "inputs, not the result, are"
+            notes.append(f"The {which} affected.")
+        if case.stretch.is_long and not (trials and trials[0].at):
+            notes.append(f"It may arise anywhere in {operators(span)}: dump the tensors between them to tell.")
+        if verdict.untried:
+            notes.append(f"{verdict.untried:,} hypotheses were not tried, since each must run {len(span)} operators.")
+        if trials and count <= _FEW_VALUES and self._fits[trials[0].hypothesis.cause] == 1:
+            notes.append("So few values are weak evidence: try another input.")
+        if trials or not count:
+            return notes
+        if reading := verdict.reading or verdict.misread:
+            notes.append(f"Allowing for {reading.cause} leaves {count:,} differences of up to {case.largest:g}.")
+        if verdict.near:
+            notes.append(f"Within one step, but not exact: {verdict.near[0].hypothesis.cause}.")
+        elif case.largest == 1 and self._search.is_on_ties(case):
+            notes.append("Each of these values is almost on a tie, which a layer computed in floats rounds either way.")
+        elif case.largest == 1 and case.actual.dtype.kind in "iu":
+            notes.append("No value is off by more than one step, which points to rounding.")
+        if case.actual.size > 1 and np.ptp(case.actual.astype(np.complex128).real) == 0:
+            notes.append(f"Every dumped value is {case.actual.flat[0]}: was the tensor written at all?")
+        return notes
+
+    def findings(self, differing: list[Difference]) -> list[Finding]:
+        groups = defaultdict(list)
+        for difference in differing:
+            groups[difference.cause].append(difference)
+        return [self._finding(group, is_alone=len(groups) == 1) for group in groups.values()]
+
+    def _finding(self, group: list[Difference], is_alone: bool) -> Finding:
+        kind, cause, indices = group[0].kind, group[0].cause, sorted({difference.operator for difference in group})
+        if not (parts := self._causes[cause]):
+            return Finding(kind, cause, indices, False, [], "No hypothesis reproduces these bytes.")
+        other = next(filter(None, map(self._counterexample, parts)), None)
+        name = getattr(parts[0], "arithmetic", None)
+        if other:
+            remark = f"It does not hold across the model: {other} would show it too, and does not."
+        elif name and is_alone:
+            remark = f"It reproduces the whole dump. To compare with it, pass --arithmetic {name}."
+        elif name:
+            remark = f"It holds across the model. To see only the other differences, pass --arithmetic {name}."
+        elif len(group) > 1:
+            remark = "It holds across the model: no other operator speaks against it."
+        else:
+            remark = "It may hold across the model: no other operator would show it on this input."
+        hypotheses = {trial.hypothesis.cause: trial.hypothesis for verdict in self._verdicts for trial in verdict.fits}
+        rivals = [rival for rival in group[0].also if all(rival in difference.also for difference in group)]
+        if not other:
+            rivals = [
+                rival for rival in rivals if not (rival in hypotheses and self._counterexample(hypotheses[rival]))
+            ]
+        if rivals:
+            remark += f" This dump cannot tell it from: {'; '.join(rivals)}."
+        return Finding(kind, cause, indices, not other and bool(name or len(group) > 1), rivals, remark)

@@ -1,0 +1,74 @@
+"""Saying in words where in a tensor the differences lie."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+# A pattern is named only if differences at random places would form it less often than this.
+_CHANCE = 1e-4
+_MOST_LISTED = 6
+_DEEPEST_BORDER = 4
+
+
+def runs(numbers: Sequence[int], most: int = _MOST_LISTED) -> str:
+    """Sorted numbers, as in "2, 5-9, 12"."""
+    groups = [[n for _, n in group] for _, group in itertools.groupby(enumerate(numbers), lambda x: x[1] - x[0])]
+    parts = [f"{group[0]}-{group[-1]}" if len(group) > 1 else str(group[0]) for group in groups]
+    return ", ".join(parts if len(parts) <= most else [*parts[: most - 1], "...", parts[-1]])
+
+
+def describe(wrong: np.ndarray) -> str:
+    """For a mask whose last axis is the channel, and which is NHWC if it has four."""
+    count = int(wrong.sum())
+    if count == wrong.size:
+        return "everywhere"
+
+    def is_telling(share: float, choices: int = 1) -> bool:
+        """Whether all differences would hardly lie by chance in one of so many regions of this size."""
+        return share < 1 and count * math.log(share) + math.log(choices) < math.log(_CHANCE)
+
+    def along(axis: int, noun: str) -> Iterator[str]:
+        size = wrong.shape[axis]
+        hit = np.flatnonzero(np.moveaxis(wrong, axis, 0).reshape(size, -1).any(1)).tolist()
+        named = f"{noun}{'s' * (len(hit) > 1)} {runs(hit)} of {size}"
+        if "..." in named:
+            named = f"{len(hit)} of the {size} {noun}s"
+        if 2 * len(hit) <= size and is_telling(len(hit) / size, math.comb(size, len(hit))):
+            is_tail = hit[0] == size - len(hit) and noun == "channel"
+            yield f"in the tail of the channels ({runs(hit)} of {size})" if is_tail else f"in {named}"
+        elif hit[-1] - hit[0] + 1 == len(hit) and is_telling(len(hit) / size, size):
+            yield f"in {named}"
+
+    last = wrong.size - int(wrong.argmax())
+    has_tail = 2 * last <= wrong.size and is_telling(last / wrong.size)
+    border = _border(wrong.any((0, 3))) if wrong.ndim == 4 else None
+    places = []
+    if border and is_telling(border[1], 16) and not (has_tail and last / wrong.size < 0.8 * border[1]):
+        places.append(border[0])
+    elif has_tail:
+        return f"in the tail (the last {last:,} values)"
+    elif wrong.ndim == 4:
+        places += [*along(0, "batch item"), *along(1, "row"), *along(2, "column")]
+    if wrong.size > wrong.shape[-1]:
+        places += along(wrong.ndim - 1, "channel")
+    return ", ".join(places) or ("scattered" if 2 * count < wrong.size else "nearly everywhere")
+
+
+def _border(pixels: np.ndarray) -> tuple[str, float] | None:
+    """The smallest frame that holds all the marked pixels, and its share of the image."""
+    height, width = pixels.shape
+    vertical, horizontal = (range(min(size // 3, _DEEPEST_BORDER) + 1) for size in pixels.shape)
+
+    def inside(depths: tuple[int, ...]) -> np.ndarray:
+        top, bottom, left, right = depths
+        return pixels[top : height - bottom, left : width - right]
+
+    if inside((vertical[-1],) * 2 + (horizontal[-1],) * 2).any():
+        return None
+    frames = itertools.product(vertical, vertical, horizontal, horizontal)
+    depths = max((frame for frame in frames if not inside(frame).any()), key=lambda frame: inside(frame).size)
+    named = zip(("top", "bottom", "left", "right"), depths, strict=True)
+    sides = ", ".join(side + f" {depth}" * (depth > 1) for side, depth in named if depth)
+    return f"on the border ({sides})", 1 - inside(depths).size / pixels.size

@@ -1,0 +1,263 @@
+"""Looking for the hypotheses that reproduce a device's bytes."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from zeropoint.errors import Error
+from zeropoint.ir import Node, Origin
+from zeropoint.ops.contraction import Contraction
+from zeropoint.tools.debug.calls import Call, Memo
+from zeropoint.tools.debug.hypotheses import FAULTS, NCHW, NHWC, OFFSET, ROUNDINGS, Hypothesis, Reading
+from zeropoint.tools.debug.model import Key, Model
+from zeropoint.tools.debug.stretches import Arrays, Stretch, cut
+
+# A stretch of many operators has to run to its end for each trial. This much `Memo.work` goes into such trials
+# in all: about six runs of MobileNetV2.
+_LONG_TRIALS_WORK = 24 * 10**9
+# Another reading of a tensor is followed up if it leaves at most this share of the error.
+_MUCH_CLOSER = 1 / 8
+_NEARLY_A_TIE = 1e-3
+_COMMONEST_ARITHMETIC = "xnnpack"
+
+
+@dataclass(frozen=True)
+class Trial:
+    hypothesis: Hypothesis
+    at: Origin | None = None
+    """The one operator to alter, or None for all."""
+
+    def change(self, node: Node, call: Call) -> Call | None:
+        return self.hypothesis.alter(call) if self.at in (None, node.origin) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One tensor of the dump, and what the model makes of the device's inputs to it."""
+
+    stretch: Stretch
+    inputs: Arrays
+    actual: np.ndarray
+    expected: np.ndarray
+    tolerance: float
+
+    @property
+    def key(self) -> Key:
+        return self.stretch.result.key
+
+    @functools.cached_property
+    def _typical(self) -> float:
+        finite = np.abs(self.expected[np.isfinite(self.expected)]).astype(np.float64)
+        return math.sqrt(np.mean(finite**2)) if finite.size else 0.0
+
+    def gaps(self, actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """How far apart the values are. It is 0 for floats within the tolerance, and infinite where one is NaN."""
+        if actual.dtype.kind not in "fc":
+            high, low = np.maximum(actual, expected), np.minimum(actual, expected)
+            return np.asarray(high ^ low if actual.dtype == bool else high - low).view(f"u{actual.itemsize}")
+        tolerance = self.tolerance and max(self.tolerance, 4 * float(np.finfo(actual.dtype).eps))
+        with np.errstate(all="ignore"):
+            gaps = np.abs(actual.astype(np.result_type(actual, np.float64)) - expected)
+            close = np.isclose(actual, expected, tolerance, tolerance * self._typical, equal_nan=True)
+        return np.where(close, 0, np.where(np.isnan(gaps), np.inf, gaps))
+
+    @functools.cached_property
+    def errors(self) -> np.ndarray:
+        return self.gaps(self.actual, self.expected)
+
+    @functools.cached_property
+    def largest(self) -> float:
+        return self.errors.max(initial=0).item()
+
+    @functools.cached_property
+    def worst_channel(self) -> int:
+        errors = np.atleast_1d(self.stretch.result.inward(self.errors))
+        return int(errors.reshape(-1, errors.shape[-1]).sum(0, np.float64).argmax())
+
+    @property
+    def is_beyond_rounding(self) -> bool:
+        return self.actual.dtype.kind in "iu" and self.largest > 1
+
+
+@dataclass(eq=False)
+class Verdict:
+    dumped: Case
+    """With the dump taken as it stands."""
+    case: Case
+    """What the hypotheses were tried on. It is another if the dump had to be read differently."""
+    reading: Reading | None = None
+    misread: Reading | None = None
+    """How the result, and how the inputs, are stored."""
+    unread: list[Key] = field(default_factory=list)
+    """Inputs of which the device must have had other values than the dump shows."""
+    fits: list[Trial] = field(default_factory=list)
+    near: list[Trial] = field(default_factory=list)
+    """Those that come within one step."""
+    untried: int = 0
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.case.largest or self.reading or self.misread)
+
+
+class Search:
+    def __init__(self, model: Model, arrays: Arrays, tolerance: float, suspect: str | None) -> None:
+        """`suspect` names the arithmetic to prefer among those that fit equally well."""
+        self._model, self._arrays, self._memo = model, arrays, Memo()
+        self._stretches: dict[str | None, dict[Key, Stretch]] = {None: cut(model.graph, arrays)}
+        self._repaired: dict[Key, np.ndarray] = {}
+        self._stored_otherwise: set[Key] = set()
+        self._readings = [NCHW if model.is_tflite else NHWC, OFFSET]
+        names = sorted(model.other_arithmetics, key=lambda name: (name != suspect, name != _COMMONEST_ARITHMETIC))
+        self._arithmetics = [Hypothesis("arithmetic", f"the {name} arithmetic", arithmetic=name) for name in names]
+        self.cases = []
+        for key, stretch in self._stretches[None].items():
+            inputs = {view.key: arrays[view.key] for view in stretch.sources}
+            self.cases.append(Case(stretch, inputs, arrays[key], stretch.run(self._memo, inputs), tolerance))
+        long_cases = sum(bool(case.largest) and case.stretch.is_long for case in self.cases)
+        self._allowance = _LONG_TRIALS_WORK // max(long_cases, 1)
+
+    def verdicts(self) -> list[Verdict]:
+        return [self._verdict(case) if case.largest else Verdict(case, case) for case in self.cases]
+
+    def _verdict(self, case: Case) -> Verdict:
+        limit = self._memo.work + self._allowance if case.stretch.is_long else math.inf
+        verdict = self._tried(Verdict(case, case), limit)
+        if not verdict.fits and (other := self._read_differently(case)):
+            verdict = self._tried(other, limit + self._allowance / 2) if other.case.largest else other
+        if verdict.reading:
+            self._repaired[case.key] = verdict.case.actual
+            self._stored_otherwise.add(case.key)
+        elif verdict.fits or verdict.unread:
+            self._repaired[case.key] = verdict.case.expected
+        else:
+            mended = self._with_inputs(case, {key: self._repaired.get(key, x) for key, x in case.inputs.items()})
+            self._repaired[case.key] = (mended or case).expected
+        return verdict
+
+    def _tried(self, verdict: Verdict, limit: float) -> Verdict:
+        case = verdict.case
+        for trial in self._trials(case, [*self._arithmetics, *FAULTS, *ROUNDINGS]):
+            if self._memo.work > limit:
+                verdict.untried += 1
+            elif (error := self.error(case, trial, case.is_beyond_rounding)) == 0:
+                verdict.fits.append(trial)
+            elif error == 1 and case.is_beyond_rounding:
+                verdict.near.append(trial)
+        if not verdict.fits:  # A device with a fault need not round as the model's arithmetic does, either.
+            faults = [trial for trial in verdict.near if trial.hypothesis in FAULTS]
+            trials = (
+                replace(trial, hypothesis=trial.hypothesis.joined(rule)) for trial in faults for rule in ROUNDINGS
+            )
+            verdict.fits = [trial for trial in trials if self._memo.work <= limit and self.error(case, trial) == 0]
+        return verdict
+
+    def _trials(self, case: Case, hypotheses: Sequence[Hypothesis]) -> Iterator[Trial]:
+        """Each hypothesis in all the operators that it applies to, and then in each of those alone."""
+        values = case.stretch.values(self._memo, case.inputs)
+        calls = [(node.origin, values.call(node)) for node in case.stretch.nodes]
+        singles = []
+        for hypothesis in hypotheses:
+            origins = list(dict.fromkeys(origin for origin, call in calls if hypothesis.alter(call)))
+            if hypothesis.arithmetic or origins:
+                yield Trial(hypothesis, origins[0] if len(origins) == 1 else None)
+            singles += [Trial(hypothesis, origin) for origin in origins if len(origins) > 1]
+        yield from singles
+
+    def error(self, case: Case, trial: Trial, within: float = 0) -> float:
+        """The largest gap that a trial leaves. Once that is known to be more than `within`, any such gap will do."""
+        stretch = self._stretches_under(trial.hypothesis.arithmetic).get(case.key)
+        if stretch is None or any(view.key not in case.inputs for view in stretch.sources):
+            return math.inf
+        try:
+            # Nearly every trial fails, which one channel shows at a small part of the cost.
+            if case.largest and stretch.nodes and isinstance((last := stretch.nodes[-1]).op, Contraction):
+                channel = case.worst_channel % last.output.shape[-1]
+                call = stretch.values(self._memo, case.inputs, trial.change, -1).call(last, trial.change)
+                sample = stretch.result.inward(case.actual)[..., channel : channel + 1]
+                if case.gaps(sample, *call.channel(channel).run()).max() > within:
+                    return math.inf
+            result = stretch.run(self._memo, case.inputs, trial.change)
+        except Error:
+            return math.inf
+        return case.gaps(case.actual, result).max(initial=0).item()
+
+    def is_on_ties(self, case: Case) -> bool:
+        """Whether each value that differs is, before rounding, almost halfway between two steps."""
+        if case.stretch.is_long or not case.stretch.nodes:
+            return False
+        call = case.stretch.values(self._memo, case.inputs).call(case.stretch.nodes[-1])
+        if not (call.is_byte_layer and isinstance(call.op, Contraction)):
+            return False
+        exact = call.sums() * call.op.requantizer(call.inputs[0].element, call.inputs[1].element).rescale.real
+        return bool((np.abs(exact[case.stretch.result.inward(case.errors) > 0] % 1 - 0.5) < _NEARLY_A_TIE).all())
+
+    def _stretches_under(self, arithmetic: str | None) -> dict[Key, Stretch]:
+        if arithmetic is not None and arithmetic not in self._stretches:
+            graph = self._model.under(arithmetic)
+            self._stretches[arithmetic] = cut(graph, self._arrays) if graph else {}
+        return self._stretches[arithmetic]
+
+    def _with_inputs(self, case: Case, inputs: Arrays) -> Case | None:
+        """The case on other inputs, unless they are the same or the operator refuses them."""
+        if all(np.array_equal(inputs[key], x) for key, x in case.inputs.items()):
+            return None
+        try:
+            return replace(case, inputs=inputs, expected=case.stretch.run(self._memo, inputs))
+        except Error:
+            return None
+
+    def _read_differently(self, case: Case) -> Verdict | None:
+        """The reading of the inputs and the result that fits best, if it fits much better than the plain one.
+
+        The device may have computed on other values than it dumped: those that an earlier verdict has repaired.
+        """
+        # A single step is nearly always rounding. But an average of bytes that are moved by 128 is just as close.
+        is_plausible = case.largest > 1 or case.actual.dtype.kind == "f" or self._stored_otherwise & case.inputs.keys()
+        readings = self._readings if is_plausible else []
+        unread = [key for key, x in case.inputs.items() if not np.array_equal(self._repaired.get(key, x), x)]
+
+        def on_other_inputs() -> Iterator[Verdict]:
+            yield Verdict(case, case)
+            if other := self._with_inputs(case, {key: self._repaired.get(key, x) for key, x in case.inputs.items()}):
+                yield Verdict(case, other, unread=unread)
+            for reading in readings:
+                for convert in dict.fromkeys([reading.restore, reading.store]):
+                    if other := self._with_inputs(case, {key: convert(x) for key, x in case.inputs.items()}):
+                        yield Verdict(case, other, misread=reading)
+
+        def total(verdict: Verdict) -> float:
+            return verdict.case.errors.sum(dtype=np.float64)
+
+        best, least = None, total(Verdict(case, case)) * _MUCH_CLOSER
+        for start in on_other_inputs():
+            restored = (
+                replace(start, case=replace(start.case, actual=reading.restore(case.actual)), reading=reading)
+                for reading in readings
+            )
+            for verdict in (start, *restored):
+                if total(verdict) < least:
+                    best, least = verdict, total(verdict)
+            if least <= _MUCH_CLOSER**2 * total(Verdict(case, case)) < math.inf:
+                break
+        return best
+
+    def counterexample(self, cause: Hypothesis | Reading, verdicts: Sequence[Verdict]) -> str | None:
+        """The first operator in which the device would be further from the model, if the cause held everywhere."""
+        for verdict in verdicts:
+            case, origin = verdict.case, verdict.case.stretch.origin
+            if isinstance(cause, Reading):
+                if verdict.differs:
+                    continue
+                restored = self._with_inputs(case, {key: cause.restore(self._arrays[key]) for key in case.inputs})
+                holds = not case.gaps(cause.restore(case.actual), (restored or case).expected).any()
+            elif any(trial.hypothesis == cause for trial in verdict.fits):
+                holds = self.error(case, Trial(cause)) == 0
+            else:
+                holds = case.is_beyond_rounding or self.error(case, Trial(cause), case.largest) <= case.largest
+            if not holds:
+                return f"some operator up to {origin.index}" if case.stretch.is_long else str(origin)
+        return None

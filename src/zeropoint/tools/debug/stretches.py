@@ -1,0 +1,132 @@
+"""A graph, cut at the tensors that a dump holds, so that each piece can run on the dump's own values."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from zeropoint import ops
+from zeropoint.errors import located
+from zeropoint.ir import Graph, Node, Origin, Tensor, Value
+from zeropoint.tools.debug.calls import Call, Memo
+from zeropoint.tools.debug.model import Key
+
+Arrays = Mapping[Key, np.ndarray]
+Change = Callable[[Node, Call], Call | None]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A tensor of the file, and the value that the graph computes with. ONNX's NCHW tensors are views of NHWC ones."""
+
+    key: Key
+    core: Value
+    nodes: tuple[Node, ...]
+    """The transposes and reshapes from the core to the tensor."""
+
+    def outward(self, array: np.ndarray) -> np.ndarray:
+        for node in self.nodes:
+            (array,) = node.op.evaluate([Tensor(node.inputs[0].element, array)])
+        return array
+
+    def inward(self, array: np.ndarray) -> np.ndarray:
+        for node in reversed(self.nodes):
+            if isinstance(node.op, ops.Transpose):
+                array = array.transpose(np.argsort(node.op.permutation))
+            array = array.reshape(node.inputs[0].shape)
+        return array
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """What lies between one dumped tensor and the nearest before it: a single operator, if the dump is complete."""
+
+    result: View
+    sources: tuple[View, ...]
+    nodes: tuple[Node, ...]
+    origin: Origin
+    """The operator that gives the result."""
+    is_long: bool
+    """Whether it passes tensors that the dump could have held."""
+    state: Mapping[Value, np.ndarray]
+
+    @property
+    def origins(self) -> list[Origin]:
+        return list(dict.fromkeys(node.origin for node in self.nodes)) or [self.origin]
+
+    def run(self, memo: Memo, arrays: Arrays, change: Change | None = None) -> np.ndarray:
+        return self.result.outward(self.values(memo, arrays, change)[self.result.core])
+
+    def values(self, memo: Memo, arrays: Arrays, change: Change | None = None, end: int | None = None) -> "Values":
+        """Everything that the nodes up to `end` read and compute."""
+        values = Values({**self.state, **{view.core: view.inward(arrays[view.key]) for view in self.sources}})
+        for node in self.nodes[:end]:
+            with located(node.origin):
+                values.update(zip(node.outputs, memo.run(values.call(node, change)), strict=True))
+        return values
+
+
+class Values(dict[Value, np.ndarray]):
+    def __missing__(self, constant: Value) -> np.ndarray:
+        assert constant.data is not None
+        return constant.data
+
+    def call(self, node: Node, change: Change | None = None) -> Call:
+        call = Call(node.op, tuple(Tensor(value.element, self[value]) for value in node.inputs))
+        return (change and change(node, call)) or call
+
+
+def needed_origins(graph: Graph) -> set[Origin]:
+    """The operators on which an output depends."""
+    needed, origins = set(graph.outputs), set()
+    for node in reversed(graph.nodes):
+        if needed.intersection(node.outputs):
+            needed.update(node.inputs)
+            origins.add(node.origin)
+    return origins
+
+
+def cut(graph: Graph, keys: Collection[Key]) -> dict[Key, Stretch]:
+    """The stretch of each of these tensors that follows from others among them, in an order in which they can run.
+
+    State that is not among them is that of a first run.
+    """
+    producers = {value: node for node in graph.nodes for value in node.outputs}
+    positions = {node: position for position, node in enumerate(graph.nodes)}
+    traced = set(graph.traced.values())
+    state = {variable.before: variable.initial for variable in graph.state}
+
+    def view(key: Key) -> View:
+        core, nodes = graph.traced[key], list[Node]()
+        while (node := producers.get(core)) and isinstance(node.op, ops.Transpose | ops.Reshape | ops.Reinterpret):
+            if node.inputs[0] in traced or node.inputs[0] not in producers:
+                break
+            core, nodes = node.inputs[0], [node, *nodes]
+        return View(key, core, tuple(nodes))
+
+    views = [view(key) for key, value in graph.traced.items() if key in keys and value.data is None]
+    views.sort(key=lambda view: positions[producers[view.core]] if view.core in producers else -1)
+    cores = {view(key).core for key in graph.traced}
+    known = {view.core: view for view in reversed(views)}
+
+    def stretch(result: View) -> Stretch | None:
+        sources: dict[View, None] = {}
+        nodes: set[Node] = set()
+        pending = [result.core]
+        while pending:
+            value = pending.pop()
+            if known.get(value, result) is not result:
+                sources[known[value]] = None
+            elif value in producers and producers[value] not in nodes:
+                nodes.add(producers[value])
+                pending += reversed(producers[value].inputs)
+            elif value.data is None and value not in producers and value not in state:
+                return None
+        ordered = tuple(sorted(nodes, key=positions.__getitem__))
+        if not (last := producers.get(result.core if nodes else graph.traced[result.key])):
+            return None
+        is_long = any(value in cores for node in ordered[:-1] for value in node.outputs)
+        main = last if is_long else max([last, *ordered], key=lambda node: node.macs)
+        return Stretch(result, tuple(sources), ordered, main.origin, is_long, state)
+
+    return {view.key: found for view in views if (found := stretch(view))}
