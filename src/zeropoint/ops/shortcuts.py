@@ -1,6 +1,8 @@
 """Cheaper forms of 8-bit ops, which fast runtimes compute in place of the reference ones."""
 
 import math
+from dataclasses import field
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from zeropoint.ir import Tensor, TensorType, define_op
 from zeropoint.ops.binary import Add, Subtract
 from zeropoint.ops.checks import expect_quantized
 from zeropoint.ops.elementwise import Elementwise
+from zeropoint.ops.resize import Neighbours, ResizeBilinear
 from zeropoint.ops.softmax import Softmax
 from zeropoint.ops.unary import UnaryFunction, exp32
 
@@ -48,6 +51,28 @@ class ShortRequantize(Elementwise):
         ratio = np.float32(x.element.scale) / np.float32(self.output.scale)
         multiplier = np.rint(256 * np.where(x.centered() < 0, ratio * np.float32(self.slope), ratio))
         return self.output.saturate(np.floor(x.centered() * multiplier / 256 + 0.5) + self.output.zero_point)
+
+
+@define_op
+class ShortBilinear(ResizeBilinear):
+    """Positions are float32, weights have 11 fraction bits, and ties go up."""
+
+    fixed_point: bool = field(default=True, init=False)
+
+    weight_bits: ClassVar[int] = 11
+    ties_go_up: ClassVar[bool] = True
+
+    def neighbours(self, inputs: int, outputs: int) -> Neighbours:
+        numerator, denominator = self._ratio(inputs, outputs)
+        step, one = np.float32(numerator) / np.float32(denominator), 2**self.weight_bits
+        position = np.arange(outputs, dtype=np.float32) * step + (step / 2 - 0.5 if self.half_pixel_centers else 0)
+        fraction, first = np.modf(np.clip(position, 0, inputs - 1))
+        indices, weight = np.minimum([first, first + 1], inputs - 1), np.rint(fraction * one)
+        return Neighbours(indices.astype(np.int64), np.stack([one - weight, weight]).astype(np.int64))
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_quantized("input", x)
+        return super().infer(x)
 
 
 @define_op

@@ -6,9 +6,12 @@ from zeropoint.codegen.dsl import F32, I32, I64, U8, Index, Val
 from zeropoint.codegen.kernels.fixed_point import round_away
 from zeropoint.codegen.kernels.levels import from_levels, to_levels
 from zeropoint.codegen.kernels.reduce import fold
+from zeropoint.codegen.kernels.resize import lower_bilinear
 from zeropoint.codegen.lowering import Lowering, has_levels, lowers
 from zeropoint.ir import Node
-from zeropoint.ops.shortcuts import ShortSoftmax
+from zeropoint.ops.shortcuts import ShortBilinear, ShortSoftmax
+
+lowers(ShortBilinear)(lower_bilinear)
 
 
 @lowers(ShortSoftmax)

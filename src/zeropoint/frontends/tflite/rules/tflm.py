@@ -4,18 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from zeropoint.frontends.tflite.context import RULES, Context, variant
+from zeropoint import ops
+from zeropoint.arithmetic import Activation
+from zeropoint.frontends.tflite.context import Context, variant
+from zeropoint.frontends.tflite.variants import usual
 from zeropoint.ir import Value
+from zeropoint.ops.checks import expect_per_tensor
 from zeropoint.ops.fixed_sigmoids import FixedLogistic, FixedTanh
-from zeropoint.ops.terms import Term
-
-
-def usual(c: Context) -> Value:
-    """The translation that the operator has where an arithmetic has none of its own."""
-    y = RULES[c.record.origin.name].translate(c)
-    y = y.value if isinstance(y, Term) else y
-    assert isinstance(y, Value)
-    return y
 
 
 @variant("tflm", "ADD")
@@ -32,3 +27,13 @@ def _sigmoid(c: Context) -> Value:
         return usual(c)
     op = FixedLogistic if c.record.origin.name == "LOGISTIC" else FixedTanh
     return c.builder.apply(op(c.output), c.input(0))
+
+
+@variant("tflm", "RELU6")
+def _relu6(c: Context) -> Value:
+    """It clamps the stored values in the input's quantization, whatever the output's is."""
+    x = c.input(0)
+    if not x.element.is_quantized:
+        return usual(c)
+    expect_per_tensor("input", x.type)
+    return c.builder.apply(ops.Clamp(*Activation.RELU6.bounds(x.element)), x)

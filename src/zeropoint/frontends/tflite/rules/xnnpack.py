@@ -11,10 +11,10 @@ import numpy as np
 from zeropoint import ops
 from zeropoint.arithmetic import LITERT, Element, Rounding
 from zeropoint.frontends.tflite.context import Context, variant
-from zeropoint.frontends.tflite.rules.tflm import usual
+from zeropoint.frontends.tflite.variants import usual
 from zeropoint.ir import Value
 from zeropoint.ops.checks import BYTES
-from zeropoint.ops.shortcuts import ShortAdd, ShortRequantize, ShortSoftmax, ShortSubtract, WideLogistic
+from zeropoint.ops.shortcuts import ShortAdd, ShortBilinear, ShortRequantize, ShortSoftmax, ShortSubtract, WideLogistic
 from zeropoint.ops.softmax import probabilities
 from zeropoint.ops.terms import Term
 
@@ -59,6 +59,11 @@ def _layer(c: Context) -> Value:
     if _is_bytes(c.output):
         return _activated(c, usual)
     return usual(replace(c, arithmetic=LITERT))
+
+
+@variant("xnnpack", "BATCH_MATMUL")
+def _batch_matmul(c: Context) -> Value:
+    return usual(c if _is_bytes(c.output) else replace(c, arithmetic=LITERT))
 
 
 @variant("xnnpack", "ADD")
@@ -122,6 +127,15 @@ def _reduction(c: Context) -> Value:
     factor = _ratio(c, 0) * (1 / count if c.record.origin.name == "MEAN" else 1)
     offset = c.output.zero_point - count * x.element.zero_point * factor
     return _rounded(c, x.cast(np.int32).apply(op).cast(np.float32) * float(factor) + float(offset))
+
+
+@variant("xnnpack", "RESIZE_BILINEAR")
+def _resize(c: Context) -> Value:
+    if not _on_bytes(c, 0) or c.input(1).data is None:
+        return usual(c)
+    height, width = c.integers(1, "new size", 2)
+    op = ShortBilinear((height, width), c.options["align_corners"], c.options["half_pixel_centers"])
+    return c.builder.apply(op, c.input(0))
 
 
 @variant("xnnpack", "SOFTMAX")
