@@ -42,6 +42,19 @@ def test_types_that_only_tflite_micro_has(name, backend, rng):
         assert_identical(run(operator, arithmetic="tflm", **backend)[0], expected, str(Model(operator)))
 
 
+@pytest.mark.parametrize(
+    ("name", "scale", "zero_point", "output_scale"),
+    [
+        ("HARD_SWISH", 0.08859234303236008, 0, 0.056998565793037415),
+        ("RSQRT", 0.09472347795963287, -128, 0.010583601891994476),
+    ],
+)
+def test_scales_whose_multiplier_differs_between_float32_and_float64(name, scale, zero_point, output_scale):
+    x = variable(np.arange(-128, 128), "int8", scale, zero_point)
+    operator = Operator(name, [x], [Tensor("int8", (), output_scale, -100)])
+    assert_identical(run(operator)[0], run_litert(Model(operator))[0])
+
+
 def detection(scores, anchors, **options):
     options = {"max_detections": 3, "max_classes_per_detection": 1, "num_classes": len(scores[0])} | options
     options = {"nms_score_threshold": 0.25, "nms_iou_threshold": 0.5} | options

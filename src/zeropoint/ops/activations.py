@@ -10,7 +10,7 @@ from zeropoint.arithmetic.inverse_sqrt import inverse_sqrt
 from zeropoint.errors import InvalidModel
 from zeropoint.ir import Tensor, TensorType, define_op
 from zeropoint.ops.checks import expect_quantized
-from zeropoint.ops.unary import HardSwish, Rsqrt, Tanh, UnaryFunction
+from zeropoint.ops.unary import HardSwish, Rsqrt, Tanh, UnaryFunction, erfc32
 
 # A minimax fit of erf(x) / x as a ratio of polynomials in x^2, constant terms first. In float32 it is within 4e-7.
 ERF_NUMERATOR = (1.1283791, 0.19040741, 0.05274885, 0.0037656587, 0.00028488392, 2.0500831e-06)
@@ -46,7 +46,7 @@ class Gelu(UnaryFunction):
         """A table needs every bit, also far below zero, where 1 + erf cancels."""
         if self.approximate:
             return self.function(x)
-        return x / 2 * np.vectorize(math.erfc, [np.float32])(x * -math.sqrt(0.5))
+        return x / 2 * erfc32(x * -math.sqrt(0.5))
 
 
 def _short_multiplier(real: np.floating) -> tuple[int, int]:
@@ -94,9 +94,7 @@ class FixedPointRsqrt(Rsqrt):
     rounding: Rounding = Rounding.DOUBLE
 
     def _rescale(self, x: Element) -> Rescale:
-        product = np.sqrt(np.float32(x.scale)) * np.float32((self.output or x).scale)
-        with np.errstate(divide="ignore"):
-            return Rescale.of(2.0**-20 / np.float64(product), self.rounding)
+        return Rescale.of(2.0**-20 / (math.sqrt(x.scale) * (self.output or x).scale), self.rounding)
 
     def infer(self, x: TensorType) -> TensorType:
         expect_quantized("input", x)

@@ -24,7 +24,8 @@ _INT32 = Element(np.int32)
 
 def centered(x: Term) -> Term:
     """A quantized tensor's stored values less its zero point, as plain int32."""
-    return x.cast(np.int32) - x.element.zero_point if x.element.zero_point else x.cast(np.int32)
+    wide = x.cast(np.int32)
+    return wide - x.element.zero_point if x.element.zero_point else wide
 
 
 def saturate(x: Term, output: Element) -> Term:

@@ -72,7 +72,7 @@ class Softmax(Op):
 
     def short_exponentials(self, x: Element) -> np.ndarray:
         """The same in Q0.15, for each distance that an int16 can have. Below exp(-10) they fall no further."""
-        real = float(np.float32(x.scale) * np.float32(self.beta)) / (10 / 65535)
+        real = x.scale * self.beta / (10 / 65535)
         if not 0 <= real < 2**15:
             raise UnsupportedModel(f"beta * input scale is {self.beta * x.scale:.3g}, and must be from 0 to 5")
         scaled = Rescale.of(real, Rounding.DOUBLE)(-np.arange(2**16))

@@ -1,6 +1,7 @@
 """Functions of one value, on floats or quantized integers."""
 
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -14,13 +15,17 @@ from zeropoint.ops.checks import FLOATS, INDICES, expect_dtype, expect_float_or_
 from zeropoint.ops.elementwise import Elementwise
 
 
-def _via_float64(function: np.ufunc, x: np.ndarray) -> np.ndarray:
+def _via_float64(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
     """A float32 result rounded from float64, since NumPy's own float32 functions differ between CPUs."""
     return function(x.astype(np.float64)).astype(np.float32)
 
 
 def exp32(x: np.ndarray) -> np.ndarray:
     return _via_float64(np.exp, x)
+
+
+def erfc32(x: np.ndarray) -> np.ndarray:
+    return _via_float64(np.vectorize(math.erfc, [np.float64]), x)
 
 
 @define_op
