@@ -11,7 +11,7 @@ from zeropoint.errors import InvalidModel
 from zeropoint.ir import Builder, Op, Tensor, TensorType, define_op
 from zeropoint.ops.checks import expect_dtype, expect_positive, expect_quantized, expect_rank, expect_shape
 from zeropoint.ops.quantized_lstm import GATE_SCALE, cell_fraction_bits, lstm_8x8_16
-from zeropoint.ops.recurrent import Gate, Lstm, stacked
+from zeropoint.ops.recurrent import Gate, Lstm, expect_unrollable, stacked
 from zeropoint.ops.terms import Term
 from zeropoint.ops.unary import Clamp
 
@@ -84,6 +84,7 @@ def integer_lstm(
     if any(term.element.zero_point for term in (cell, *matrices, *vectors) if term):
         raise InvalidModel("the cell state and all weights must have zero point 0")
     if vectors or layer.projection:
+        expect_unrollable(x.shape[0])
         return _unrolled(x, layer, output, cell, sum_scales, hidden, result)
     parameters = [term for gate in gates for term in (*gate.weights, gate.recurrent, gate.bias)]
     values = x.builder.apply_many(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from zeropoint.arithmetic import Activation
+from zeropoint.errors import UnsupportedModel
 from zeropoint.ops.layers import activate, standardize
 from zeropoint.ops.reduction import Sum
 from zeropoint.ops.terms import Term, join
@@ -26,6 +27,7 @@ FUNCTIONS: dict[int, Function] = {
 """The activations, by the numbers that NNAPI and .tflite give them."""
 
 _LAYER_NORM_EPSILON = 1e-8
+_MAX_UNROLLED_STEPS = 2048
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Lstm:
     """A clip of 0 is none."""
 
 
+def expect_unrollable(steps: int) -> None:
+    if steps > _MAX_UNROLLED_STEPS:
+        raise UnsupportedModel(f"the sequence has {steps:,} steps, and the limit is {_MAX_UNROLLED_STEPS:,}")
+
+
 def float_dense(x: Term, weights: Sequence[Term], bias: Term | None) -> Term:
     return x.dense(join(weights, 0), bias)
 
@@ -59,6 +66,7 @@ def float_dense(x: Term, weights: Sequence[Term], bias: Term | None) -> Term:
 def _driven(sequences: Sequence[Term], gates: Sequence[Gate], dense: Dense) -> list[Term]:
     """The part of all gates' sums that does not depend on the state, for each step. One product covers all time."""
     steps, batch, _ = sequences[0].shape
+    expect_unrollable(steps)
     bias = None if gates[0].norm else join([gate.bias for gate in gates], 0)
     parts = [
         dense(x.reshape(steps * batch, x.shape[2]), [gate.weights[number] for gate in gates], None if number else bias)

@@ -1,8 +1,9 @@
 """Locks that a forked child finds open. The thread that held one in the parent does not exist there."""
 
-import os
 import threading
 import weakref
+
+from zeropoint.codegen import system
 
 
 class ForkSafeLock:
@@ -21,5 +22,4 @@ def _renew() -> None:
         owner.lock = threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew)
+system.at_fork(after_in_child=_renew)
