@@ -48,12 +48,13 @@ class Model:
         return self.proto(*outputs).SerializeToString()
 
 
-def onnxruntime_outputs(data, feeds):
-    """Each node as it stands in the file, with sums that never saturate."""
+def onnxruntime_outputs(data, feeds, optimized=False):
+    """With sums that never saturate. Unless it is optimized, each node runs as it stands in the file."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     onnxruntime = peer("onnxruntime")
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"]).run(None, feeds)

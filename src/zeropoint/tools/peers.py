@@ -36,10 +36,13 @@ class Peer:
     def version(self) -> str:
         return metadata.version(self.distribution)
 
+    def imported(self) -> Any:
+        return importlib.import_module(self.module)
+
     def prepare(self, model: Path, inputs: Sequence[np.ndarray], threads: int) -> Call:
         if format_of(model) not in self.formats:
             raise UnsupportedModel(f"it reads only {' and '.join(self.formats)} models")
-        return self._prepare(importlib.import_module(self.module), model, inputs, threads)
+        return self._prepare(self.imported(), model, inputs, threads)
 
 
 def _litert(litert: Any, model: Path, inputs: Sequence[np.ndarray], threads: int) -> Call:
@@ -113,7 +116,7 @@ def find_peer(name: str) -> Peer:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reads it when it is imported.
     peer = _PEERS[name]
     try:
-        importlib.import_module(peer.module)
+        peer.imported()
     except ImportError as error:
         raise InvalidInput(
             f"the peer {name} needs the package {peer.distribution}: {error}",

@@ -165,5 +165,10 @@ def _qlinear_average_pool(
     count_include_pad: int = 0,
     **attributes: Any,
 ) -> Operand:
+    """Unlike AveragePool, it counts the padding that `ceil_mode` adds, if it counts padding at all."""
+    if ceil_mode and count_include_pad:
+        view = channels_first(x) if channels_last else x
+        (top, bottom), (left, right) = _rounded_up(window_of(view, **attributes), as_image(view)).padding
+        attributes |= {"auto_pad": "NOTSET", "pads": (top, left, bottom, right) if x.rank == 4 else (left, right)}
     attributes |= {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
     return _qlinear_pool(_quantized_average, c, [x, x_scale, x_zero, y_scale, y_zero], channels_last, **attributes)

@@ -1,0 +1,34 @@
+"""The node tests of the `onnx` package, for every standard operator that has a rule."""
+
+import re
+
+import pytest
+from support.onnx_nodes import cases_by_operator, check
+
+import zeropoint
+from zeropoint.frontends.onnx import translate  # noqa: F401  (it fills RULES)
+from zeropoint.frontends.onnx.context import RULES
+
+# The limits that docs/onnx.md lists. A case may be refused for one of these, and for nothing else.
+LIMITS = re.compile(
+    r"the type (BFLOAT16|FLOAT\d\w+|U?INT[24]|STRING) is not|(uint32|uint64|float64) is not supported|is not a tensor"
+    r"|1 or 2 spatial axes|dilated transposed|training.mode|\(MaxPool\): output 1|tf_crop_and_resize|antialias"
+    r"|reduction = 'mean'|\((SequenceConstruct|Optional)\): this operator"
+)
+# onnxruntime puts SimplifiedLayerNormalization in the standard domain, but the standard does not have it.
+STANDARD = sorted(name for name in RULES if "." not in name and name != "SimplifiedLayerNormalization")
+
+
+def test_every_case_passes_or_meets_a_listed_limit(rng):
+    """One test, since the package takes seconds to make its cases. One case of each operator also runs natively."""
+    for name in STANDARD:
+        passed = []
+        for case in cases_by_operator()[name]:
+            try:
+                check(case, backend="reference")
+                passed.append(case)
+            except zeropoint.UnsupportedModel as error:
+                if not LIMITS.search(str(error)):
+                    pytest.fail(f"{case.name}: {error}")
+        assert passed, f"no case of {name} runs"
+        check(passed[rng.integers(len(passed))], strict=True)
