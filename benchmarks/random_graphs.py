@@ -9,6 +9,7 @@ import argparse
 import multiprocessing
 import os
 import resource
+import signal
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -28,21 +29,28 @@ def check(graph):
     graph.check()
 
 
-def passes(graph):
+def fault(graph):
+    """What went wrong, if anything. An exception has printed itself already."""
     child = FORK.Process(target=check, args=[graph])
     child.start()
     child.join()
-    return child.exitcode == 0
+    if child.exitcode < 0:
+        return (
+            "runs out of time or memory"
+            if child.exitcode == -signal.SIGKILL
+            else f"gets {signal.Signals(-child.exitcode).name}"
+        )
+    return "fails" if child.exitcode else ""
 
 
 def trial(seed):
     """The graph's target, its ops, and whether it was exact."""
     graph = RandomGraph(seed)
-    if not (is_exact := passes(graph)):
+    if what := fault(graph):
         starts = (RandomGraph(seed, steps) for steps in range(1, graph.steps))
-        shortest = next((start for start in starts if not passes(start)), graph)
-        print(f"RandomGraph({seed}, {shortest.steps}) fails on {shortest}\n", flush=True)
-    return graph.target, [type(node.op).__name__ for node in graph.graph.nodes], is_exact
+        shortest = next((start for start in starts if fault(start)), graph)
+        print(f"RandomGraph({seed}, {shortest.steps}) {what} on {shortest}\n", flush=True)
+    return graph.target, [type(node.op).__name__ for node in graph.graph.nodes], not what
 
 
 def main():

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from support.commands import DIGITS, EXAMPLES, SEVEN, copying
 from support.data_sets import read_rows, write_photos
+from support.needs import shared
+from support.stateful import accumulator
 from support.tflite_writer import Model, Operator, Tensor, constant, variable
 
 NAMES = "ant bee cat crane emu crane gnu".split()
@@ -72,6 +74,7 @@ def test_folders_name_classes_by_any_part_of_a_label(batch):
         "x/a b.npy,2\nñ.npy,4\n",
         '\ufefffile;class\r\n"x\\a b.npy";cat\r\n\r\nn\u0303.npy; Emu\r\n',
         "./set/x/a b.npy\t2.0\tmore\nñ\t4",
+        "Validation set\nLabel,width,File name\n2,1,a b.npy\n4,1,ñ.npy\n",
         '"a b.npy" cat\nñ.npy 4\n',
     ],
 )
@@ -114,6 +117,22 @@ def test_other_outputs_are_listed(cli, saved):
     for results, values in [("r.jsonl", [[[[1, 2], [3, None]]]]), ("r.csv", "[[[[1.0, 2.0], [3.0, null]]]]")]:
         assert cli("batch", model, "set", "-o", results, "--json").json["top1"] is None
         assert read_rows(results)[0]["values"] == values
+
+
+def test_each_file_starts_from_a_fresh_state(cli, saved):
+    model = accumulator()
+    put(*(f"{number}.npy" for number in range(9)), scores=model.feeds[0] + 1)
+    assert cli("batch", saved(model), "set", "-o", "r.jsonl", "--workers=3").status == 0
+    assert len({row["sha256"] for row in read_rows("r.jsonl")}) == 1
+
+
+def test_labels_and_normalization_come_from_the_metadata(cli):
+    Path("set/Egyptian_cat").mkdir(parents=True)
+    shutil.copy(shared("models/images/chelsea.png"), "set/Egyptian_cat")
+    model = shared("models/tflite/mobilenet_v2_int8.tflite")
+    report = cli("batch", model, "set", "-o", "r.csv", "--backend=reference", "--json").json
+    assert report["top1"] == 1
+    assert "used (pixel - 127.5) / 127.5" in read_rows("r.csv")[0]["notes"]
 
 
 def test_bad_files_are_reported_and_tried_again(batch):

@@ -13,7 +13,7 @@ import typer
 
 from zeropoint.cli import options, photo_options
 from zeropoint.cli.output import print_json, printable, say
-from zeropoint.errors import InvalidInput, located
+from zeropoint.errors import InvalidInput
 
 if TYPE_CHECKING:
     from zeropoint.tools.batch.job import Report
@@ -68,28 +68,21 @@ def batch(
     from zeropoint.tools.batch.job import Job
     from zeropoint.tools.batch.scoring import Scorer
     from zeropoint.tools.batch.workers import on_cluster, on_threads
-    from zeropoint.tools.labels import read_labels
+    from zeropoint.tools.conventions import conventions
+    from zeropoint.tools.files import refuse_to_overwrite
+    from zeropoint.tools.inputs import has_photo
     from zeropoint.tools.photos import Normalization
-    from zeropoint.tools.results import labels_for
 
     normalization = Normalization(photo_options.numbers("--mean", mean), photo_options.numbers("--std", std))
-    sources = [path for path in (model, label_file, truth) if path]
-    if os.path.realpath(results) in map(os.path.realpath, sources):
-        raise InvalidInput(f"{results} is one of the files to read", "save the results under another name")
+    refuse_to_overwrite(results, [model, label_file, truth])
     if save_outputs and os.path.realpath(save_outputs) == os.path.realpath(folder):
         raise InvalidInput("the outputs would be taken for inputs", "save them in another folder")
     if scheduler is not None and (workers or not scheduler):
         raise InvalidInput("--scheduler takes an address, and then the cluster decides the number of workers")
     session = load(model, backend, target, threads, arithmetic, strict)
-    labels: list[str] = []
-    notes: list[str] = []
-    if label_file:
-        labels = read_labels(label_file)
-        with located(label_file):
-            labels, notes = labels_for(session, labels)
-
-    names = list_files(folder, [*sources, results, *filter(None, [save_outputs])])
-    scorer = Scorer(session, labels, normalization, top, save_outputs is not None)
+    names = list_files(folder, filter(None, [model, label_file, truth, results, save_outputs]))
+    chosen = conventions(model, session, label_file, normalization, has_photo(map(Path, names)))
+    scorer = Scorer(session, chosen.labels, chosen.normalization, top, save_outputs is not None)
     job = Job(model, scorer, folder, names, results, truth, save_outputs)
     waiting = functools.partial(_log, f"waiting for a worker: start one with `dask worker {scheduler}`")
     pool = (
@@ -99,7 +92,7 @@ def batch(
     )
     with _progress(len(names)) as progress:
         report = job.run(pool, restart, progress)
-    report.notes[:0] = notes
+    report.notes[:0] = chosen.notes
 
     if len(report.bad) == report.files:
         raise InvalidInput(f"no file of {folder} could be run; {report.bad[0]['file']}: {report.bad[0]['error']}")

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from zeropoint.ir import Builder, Graph, Node, Op, Value
 
+_MOST_ABSORBED = 128  # Each merge copies the origins so far, which would be quadratic in an endless run of merges.
+
 
 class Rewriter:
     """What a rule builds its replacement with. Rules see nodes whose inputs are already rewritten."""
@@ -15,7 +17,9 @@ class Rewriter:
         self._producers: dict[Value, Node] = {}
 
     def producer(self, value: Value) -> Node | None:
-        return self._producers.get(value)
+        """The node that makes a value, for a rule to merge with."""
+        node = self._producers.get(value)
+        return node if node and len(node.absorbed) < _MOST_ABSORBED else None
 
     def keep(self, node: Node) -> None:
         self.nodes.append(node)

@@ -4,7 +4,7 @@ import codecs
 import io
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -76,6 +76,11 @@ def read_text(path: Path, what: str) -> str:
         if "\0" in text:
             raise InvalidInput("this is not UTF-8 text: it has zero bytes", f"save {what} as UTF-8")
         return text
+
+
+def refuse_to_overwrite(output: Path | None, sources: Iterable[Path | None]) -> None:
+    if output and os.path.realpath(output) in map(os.path.realpath, filter(None, sources)):
+        raise InvalidInput(f"{output} is one of the files to read", "write to another name")
 
 
 @contextmanager

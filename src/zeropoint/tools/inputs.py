@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,9 +29,13 @@ class Case:
         return ", ".join(map(str, self.files))
 
 
+def has_photo(files: Iterable[File]) -> bool:
+    return any(path.suffix.lower() not in _ARRAY_SUFFIXES for path in files)
+
+
 def read_cases(session: Session, files: Sequence[File], normalization: Normalization = _ASSUMED) -> Iterator[Case]:
     """A case for each file that holds all the inputs, or one case from a file for each input."""
-    if normalization != _ASSUMED and all(path.suffix.lower() in _ARRAY_SUFFIXES for path in files):
+    if normalization != _ASSUMED and not has_photo(files):
         raise InvalidInput("a mean and a std apply to photos, but no input is a photo")
     whole = files and (len(session.inputs) == 1 or all(path.suffix.lower() == ".npz" for path in files))
     for group in [[path] for path in files] if whole else [files]:

@@ -9,20 +9,23 @@ from pathlib import Path
 
 from zeropoint.errors import InvalidInput, located
 from zeropoint.tools.files import read_text
+from zeropoint.tools.tables import named_columns
 
 _NUMBERED = re.compile(r'"?([0-9]{1,9})"?(?:\s*[:,;]\s*|\.?\s+)(\S.*)')
+_NUMBER_TITLES = "index idx id classid number".split()
+_LABEL_TITLES = "displayname label name classname class".split()
 _QUOTED = re.compile(r'^"([^"]*)"$')
 _LITERAL = re.compile(r"""\[\s*["'[]|\{\s*["'0-9]""")
 _BACKGROUND = re.compile(r"[\W_]*(background|dummy|unlabell?ed|\?\?\?)[\W_]*", re.IGNORECASE)
 
 
 def read_labels(path: Path) -> list[str]:
-    """The labels in the order of their classes: lines, which may be numbered, or a list or a dictionary."""
+    """The labels in the order of their classes: lines, which may be numbered; a table; a list or a dictionary."""
     text = read_text(path, "the labels").strip()
     with located(path):
         if not text:
             raise InvalidInput("there are no labels in it")
-        lines = _literal_lines(text) or [line.strip() for line in text.splitlines()]
+        lines = _literal_lines(text) or _table_lines(text) or [line.strip() for line in text.splitlines()]
     filled = [line for line in lines if line]
     return _by_number(filled) or (len(filled) > 2 and _is_header(filled[0]) and _by_number(filled[1:])) or lines
 
@@ -39,6 +42,11 @@ def _literal_lines(text: str) -> list[str] | None:
             if isinstance(found, dict):
                 return [f"{int(key)}: {_label(names)}" for key, names in found.get("id2label", found).items()]
     raise InvalidInput("it starts like JSON, but is no list of labels, nor a dictionary from class numbers to labels")
+
+
+def _table_lines(text: str) -> list[str]:
+    rows = named_columns(text, _NUMBER_TITLES, _LABEL_TITLES) or []
+    return [f"{number} {label}" for _, (number, label) in rows]
 
 
 def _label(names: str | list[str]) -> str:

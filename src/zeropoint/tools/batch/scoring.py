@@ -62,7 +62,7 @@ class Scorer:
         return row, archive.getvalue()
 
     def _run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        if not getattr(self.session, "is_stateful", False):
+        if not self.session.is_stateful:
             return self.session.run(*arrays)
         with _STATE_LOCK:  # A file's result must not depend on which files came before it.
             self.session.reset()

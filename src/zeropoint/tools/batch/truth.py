@@ -1,7 +1,5 @@
 """The true class of each file, from the names of its folders or from a table."""
 
-import csv
-import io
 import posixpath
 import re
 import unicodedata
@@ -11,10 +9,13 @@ from pathlib import Path
 
 from zeropoint.errors import InvalidInput, located
 from zeropoint.tools.files import read_text
+from zeropoint.tools.tables import DELIMITERS, named_columns, read_rows
 
 Truth = tuple[int, ...]
 """The classes that count as right. Several can have one name, as ImageNet's two cranes do."""
 
+_FILE_TITLES = "file filename path filepath image imageid id".split()
+_CLASS_TITLES = "truth label class classid target category".split()
 _NUMBER = re.compile(r"([0-9]{1,9})(?:\.0+)?")
 _SYNSET = re.compile(r"(n[0-9]{8})[ ,:]\s*(.*)")
 
@@ -52,12 +53,11 @@ def truth_from_folders(names: Sequence[str], classes: Classes) -> dict[str, Trut
 
 
 def truth_from_table(path: Path, names: Sequence[str], classes: Classes) -> tuple[dict[str, Truth], list[str]]:
-    """Reads lines of a file's name and its class. Those that name no file, such as a header, are counted in a note."""
+    """Reads lines of a file's name and its class. A note counts those, below any header, that name no file."""
     text, files = read_text(path, "the true classes"), _Files(names)
     truths: dict[str, Truth] = {}
     with located(path):
-        tables = [_pairs(text, delimiter) for delimiter in ",;\t "]
-        pairs = max(tables, key=lambda table: sum(bool(files.find(name)) for _, name, _ in table))
+        pairs = _pairs(text, files)
         listed = [(line, found, label) for line, name, label in pairs if (found := files.find(name))]
         if not listed:
             raise InvalidInput("no line starts with a file of the folder", f"write lines such as: {names[0]},3")
@@ -73,14 +73,18 @@ def truth_from_table(path: Path, names: Sequence[str], classes: Classes) -> tupl
     return truths, [f"{skipped:,} line(s) of {path} name no file of the folder"] if skipped else []
 
 
-def _pairs(text: str, delimiter: str) -> list[tuple[int, str, str]]:
-    """The number and the first two cells of each line that has any. After a space, all the rest is the second."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise InvalidInput(f"line {reader.line_num} is not a row of a table: {error}") from error
-    return [(line, row[0], " ".join(row[1:] if delimiter == " " else row[1:2])) for line, row in rows if any(row)]
+def _pairs(text: str, files: "_Files") -> list[tuple[int, str, str]]:
+    """The number, the file and the class of each line. Without a header, the delimiter is what finds most files."""
+    if rows := named_columns(text, _FILE_TITLES, _CLASS_TITLES):
+        return [(line, name, label) for line, (name, label) in rows]
+    tables = [
+        [
+            (line, name, " ".join(rest if delimiter == " " else rest[:1]))
+            for line, (name, *rest) in read_rows(text, delimiter)
+        ]
+        for delimiter in f"{DELIMITERS} "
+    ]
+    return max(tables, key=lambda table: sum(bool(files.find(name)) for _, name, _ in table))
 
 
 class _Files:
