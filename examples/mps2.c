@@ -1,5 +1,6 @@
 /* What a program needs to start on Arm's MPS2 board with a Cortex-M4, which QEMU emulates as mps2-an386.
- * Link it with --specs=rdimon.specs -Wl,--section-start=.vectors=0. A real board's SDK has its own start-up code. */
+ * Link it with --specs=rdimon.specs -Wl,--section-start=.vectors=0,-Tdata=0x21000000: the board has 4 MB for code and
+ * weights, and 16 MB of RAM. A real board's SDK has its own start-up code. */
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -17,4 +18,4 @@ static void fault(void) { _Exit(70); }
 __attribute__((section(".vectors"), used)) static const struct {
     uintptr_t stack;
     void (*handlers[3])(void);
-} vectors = {0x20400000, {reset, fault, fault}};
+} vectors = {0x22000000, {reset, fault, fault}};

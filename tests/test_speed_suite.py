@@ -6,17 +6,12 @@ import zlib
 import numpy as np
 import pytest
 from support.compare import assert_identical
-from support.needs import shared
+from support.needs import SPEED_SUITE, shared
 
 import zeropoint
 
-MODELS = """
-mobilenet_v2_int8 mobilenet_v2_uint8 mobilenet_v1_025_uint8 deeplabv3_uint8 movenet_int8
-tiny_ad_int8 tiny_kws_int8 tiny_resnet8_int8 tiny_resnet_large_int8 tiny_vww_int8
-""".split()
 
-
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", SPEED_SUITE)
 def test_outputs_and_every_tensor_match_litert(model, backend):
     session = zeropoint.load(shared(f"models/tflite/{model}.tflite"), **backend)
     golden = np.load(shared(f"models/golden/{model}.npz"))

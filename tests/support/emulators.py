@@ -18,7 +18,7 @@ def call(*command, folder=None, status=0):
     if shutil.which(command[0]) is None:
         missing(f"the program {command[0]}")
     done = subprocess.run(
-        list(map(str, command)), cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
+        list(map(str, command)), cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=180
     )
     assert done.returncode == status, f"{command[0]} ended with {done.returncode}:\n{done.stderr}"
     return done.stdout + done.stderr
@@ -29,14 +29,10 @@ class Machine(NamedTuple):
     compiler: tuple
     emulator: tuple = ()
 
-    @property
-    def objdump(self):
-        return self.compiler[0].replace("gcc", "objdump")
-
     def link(self, folder, *sources):
         if self.target == "generic" and self.emulator and platform.machine() != "x86_64":
             missing("an x86-64 machine, since the generic target is for this machine's architecture")
-        call(*self.compiler, *STRICT_C, *sources, "-lm", "-o", "program", folder=folder)
+        call(*self.compiler, *STRICT_C, *sources, "-lm", "-z", "noexecstack", "-o", "program", folder=folder)
 
     def start(self, folder, *arguments, status=0):
         on_board = "-semihosting" in self.emulator
@@ -44,25 +40,21 @@ class Machine(NamedTuple):
         return call(*self.emulator, *rest, folder=folder, status=status)
 
     def run(self, graph, inputs, folder):
-        """Export a graph, and run it through the example program."""
+        """Export a graph, and run it through driver.c."""
         export(graph, self.target).write(folder)
-        self.link(folder, "main.c", "net.o")
-        return self.run_example(graph, inputs, folder)
-
-    def run_example(self, graph, inputs, folder):
-        # The board's command line holds 255 characters.
-        names = [f"{number:x}" for number in range(len(inputs) + len(graph.outputs))]
-        for name, array in zip(names, inputs, strict=False):
-            (folder / name).write_bytes(array.tobytes())
-        self.start(folder, *names)
-        results = zip(names[len(inputs) :], graph.outputs, strict=True)
-        return [np.fromfile(folder / name, value.type.dtype).reshape(value.shape) for name, value in results]
+        self.link(folder, "-O1", "-I.", REPOSITORY / "tests/support/driver.c", "net.o")
+        sizes = [value.type.nbytes for value in (*graph.inputs, *graph.outputs)]
+        (folder / "in").write_bytes(b"".join(array.tobytes() for array in [np.array(sizes, np.uint32), *inputs]))
+        self.start(folder)
+        with open(folder / "out", "rb") as file:
+            return [np.fromfile(file, y.type.dtype, y.type.size).reshape(y.shape) for y in graph.outputs]
 
 
 _X86 = "x86_64-linux-gnu-gcc", "-static"
 _AARCH64 = "aarch64-linux-gnu-gcc", "-static"
 _FIRMWARE = (
-    *"arm-none-eabi-gcc -mcpu=cortex-m4 -mfloat-abi=hard --specs=rdimon.specs -Wl,--section-start=.vectors=0".split(),
+    *"arm-none-eabi-gcc -mcpu=cortex-m4 -mfloat-abi=hard --specs=rdimon.specs".split(),
+    "-Wl,--section-start=.vectors=0,-Tdata=0x21000000",
     REPOSITORY / "examples/mps2.c",
 )
 

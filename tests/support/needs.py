@@ -9,6 +9,11 @@ import pytest
 REPOSITORY = Path(__file__).resolve().parents[2]
 SHARED = REPOSITORY.parent / "shared"
 
+SPEED_SUITE = """
+mobilenet_v2_int8 mobilenet_v2_uint8 mobilenet_v1_025_uint8 deeplabv3_uint8 movenet_int8
+tiny_ad_int8 tiny_kws_int8 tiny_resnet8_int8 tiny_resnet_large_int8 tiny_vww_int8
+""".split()
+
 
 def missing(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")

@@ -14,21 +14,19 @@ def _aligned(nbytes: int) -> int:
 
 def plan_arena(lifetimes: Mapping[Slot, tuple[int, int]]) -> tuple[dict[Slot, int], int]:
     """Offsets for slots that live from a first to a last stage, and the arena's size. The largest are placed first."""
-    occupied: dict[int, list[tuple[int, int]]] = {}
-    offsets = {}
-    for slot in sorted(lifetimes, key=lambda slot: -slot.nbytes):
-        first, last = lifetimes[slot]
-        stages = [occupied.setdefault(stage, []) for stage in range(first, last + 1)]
-        size, offset = _aligned(slot.nbytes), 0
-        for start, stop in sorted({block for blocks in stages for block in blocks}):
-            if offset + size <= start:
-                break
-            offset = max(offset, stop)
-        offsets[slot] = offset
-        for blocks in stages:
-            assert all(stop <= offset or offset + size <= start for start, stop in blocks), "two live slots overlap"
-            blocks.append((offset, offset + size))
-    return offsets, max((stop for blocks in occupied.values() for _, stop in blocks), default=0)
+    slots = sorted(lifetimes, key=lambda slot: -slot.nbytes)
+    sizes = [_aligned(slot.nbytes) for slot in slots]
+    firsts, lasts = np.array([lifetimes[slot] for slot in slots], np.int64).reshape(-1, 2).T.copy()
+    starts, stops = np.zeros((2, len(slots)), np.int64 if sum(sizes) < 2**63 else object)
+    for index, size in enumerate(sizes):
+        (live,) = np.nonzero((firsts[:index] <= lasts[index]) & (firsts[index] <= lasts[:index]))
+        live = live[np.argsort(starts[live], kind="stable")]
+        # A gap opens where all lower blocks have ended, and the one above the highest block never closes.
+        gaps = np.concatenate([[0], np.maximum.accumulate(stops[live])])
+        offset = gaps[np.append(gaps[:-1] + size <= starts[live], True).argmax()]
+        assert ((stops[live] <= offset) | (offset + size <= starts[live])).all(), "two live slots overlap"
+        starts[index], stops[index] = offset, offset + size
+    return dict(zip(slots, map(int, starts), strict=True)), int(stops.max(initial=0))
 
 
 class Constants:

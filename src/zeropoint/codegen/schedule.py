@@ -19,6 +19,7 @@ _STRIP_BYTES = 192 * 1024  # What one strip may touch, weights aside.
 _CHAIN_CONSTANT_BYTES = 192 * 1024  # Every strip reads all the weights of its chain again.
 _MIN_LINK_BYTES = 48 * 1024  # A smaller intermediate stays in cache by itself.
 _MIN_TASK_INSTRUCTIONS = 25_000  # About 3 microseconds: less does not pay for moving data between cores.
+_MOST_CHAIN_STEPS = 32  # Strips get thinner as a chain grows, so its calls would grow with its square.
 
 Range = tuple[int, int]
 Address = tuple[Slot, int]
@@ -75,6 +76,7 @@ def _chains(steps: Sequence[Step], outputs: set[Slot], link_bytes: int) -> list[
         readers = _readers(step, slot)
         return (
             len(results) == 1
+            and len(chain) < _MOST_CHAIN_STEPS
             and slot not in outputs
             and users[slot] == 2
             and bool(readers)

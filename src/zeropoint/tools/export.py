@@ -11,8 +11,8 @@ from zeropoint.codegen.compiler import has_kernel
 from zeropoint.codegen.standalone import Standalone
 from zeropoint.codegen.targets import Target, named_target
 from zeropoint.errors import InvalidInput, UnsupportedModel, UnsupportedParts, located
-from zeropoint.frontends.program import is_staged
-from zeropoint.ir import Graph, Node, Shape
+from zeropoint.frontends.program import staging_causes
+from zeropoint.ir import Graph, Origin, Shape
 from zeropoint.passes import optimize
 from zeropoint.runtime.buffers import enough_memory
 from zeropoint.tools.c_source import example_program, header
@@ -58,11 +58,12 @@ def export(graph: Graph, target_name: str = "host", name: str = "net", abi: str 
     target = named_target(target_name)
     triple = triple_of(target, abi)
     with located(graph.source), enough_memory():
-        if is_staged(graph):
-            raise UnsupportedModel("its shapes or its control flow depend on its data, so it cannot be exported")
+        if (causes := staging_causes(graph)) is not None:
+            why = "a shape or the flow of control depends on the data"
+            raise UnsupportedParts([_refusal(origin, why) for origin in causes or [graph.nodes[0].origin]])
         native = optimize(graph.stateless())
-        if without_kernel := {node.origin: node for node in native.nodes if not has_kernel(node)}:
-            raise UnsupportedParts([_refusal(node) for node in without_kernel.values()])
+        if without_kernel := dict.fromkeys(node.origin for node in native.nodes if not has_kernel(node)):
+            raise UnsupportedParts([_refusal(origin, "there is no native kernel") for origin in without_kernel])
         standalone = Standalone(native, [variable.initial for variable in graph.state], target, name)
         program = standalone.compile(triple)
     files = {
@@ -96,10 +97,10 @@ def with_input_shapes(graph: Graph, shapes: Sequence[Shape]) -> Graph:
         return graph.resizer.graph_for(shapes) if graph.resizer else graph
 
 
-def _refusal(node: Node) -> UnsupportedModel:
+def _refusal(origin: Origin, why: str) -> UnsupportedModel:
     error = UnsupportedModel(
-        f"{type(node.op).__name__} has no native kernel, so it cannot be exported",
+        f"{why}, so it cannot be exported",
         hint="cut the model before such operators, and do their work in your own program",
     )
-    error.places.append(str(node.origin))
+    error.places.append(str(origin))
     return error

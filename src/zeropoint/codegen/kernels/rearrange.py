@@ -41,10 +41,10 @@ def _lower_rearrange(low: Lowering, node: Node) -> None:
 
 def rearrange(low: Lowering, source: Placed, result: Placed, axes: Sequence[Axis], offset: int = 0) -> None:
     axes = joined(axes) or [Axis(1, 1)]
-    is_large, last = result.size >= _MIN_SHUFFLED_ELEMENTS, axes[-1]
-    row = _Row.plan(axes, source.dtype.itemsize, low.target.vector_bits) if is_large else None
+    shuffles, last = result.size >= _MIN_SHUFFLED_ELEMENTS and low.target.vector_bits >= BLOCK_BITS, axes[-1]
+    row = _Row.plan(axes, source.dtype.itemsize, low.target.vector_bits) if shuffles else None
     across = next((i for i, axis in enumerate(axes[:-1]) if axis.stride == 1), None)
-    if is_large and not row and across is not None and last.stride > 1:
+    if shuffles and not row and across is not None and last.stride > 1:
         _transpose(low, source, result, axes, offset, across)
         return
 
