@@ -1,6 +1,5 @@
 """`zeropoint run`."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from zeropoint.cli import options, photo_options
 from zeropoint.cli.output import print_json, print_table, say
-from zeropoint.errors import InvalidInput, located
+from zeropoint.errors import located
 
 if TYPE_CHECKING:
     from zeropoint.tools.results import Ranked, Summary
@@ -52,19 +51,17 @@ def run(
     """
     from zeropoint.api import load
     from zeropoint.tools.conventions import conventions
-    from zeropoint.tools.inputs import _ARRAY_SUFFIXES, read_cases
+    from zeropoint.tools.files import refuse_to_overwrite
+    from zeropoint.tools.inputs import has_photo, read_cases
     from zeropoint.tools.photos import Normalization
     from zeropoint.tools.results import save_outputs, summarize
 
     normalization = Normalization(photo_options.numbers("--mean", mean), photo_options.numbers("--std", std))
-    sources = [model, *files, *([label_file] if label_file else [])]
-    if output and os.path.realpath(output) in map(os.path.realpath, sources):
-        raise InvalidInput(f"{output} is one of the files to read", "save the outputs under another name")
+    refuse_to_overwrite(output, [model, *files, label_file])
     session = load(model, backend, target, threads, arithmetic, strict, loop_timeout)
     if signature is not None:
         session = session.signature(signature)
-    photos = any(path.suffix.lower() not in _ARRAY_SUFFIXES for path in files)
-    chosen = conventions(model if signature is None else None, session, label_file, normalization, photos)
+    chosen = conventions(model if signature is None else None, session, label_file, normalization, has_photo(files))
 
     results, runs = [], []
     for case in read_cases(session, files, chosen.normalization):

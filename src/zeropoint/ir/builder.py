@@ -79,6 +79,15 @@ class Builder:
         finally:
             self._origin = outer
 
+    @contextmanager
+    def aside(self) -> Iterator[list[Node]]:
+        """Collect the nodes of a block in a list of their own, such as for the body of a loop."""
+        outer, self._nodes = self._nodes, []
+        try:
+            yield self._nodes
+        finally:
+            self._nodes = outer
+
     def build(self, *outputs: Value, names: Sequence[str] | None = None) -> Graph:
         """The graph that computes `outputs`."""
         if names is None:

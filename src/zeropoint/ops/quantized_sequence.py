@@ -11,7 +11,8 @@ from zeropoint.errors import InvalidModel
 from zeropoint.ir import Builder, Op, Tensor, TensorType, define_op
 from zeropoint.ops.checks import expect_dtype, expect_positive, expect_quantized, expect_rank, expect_shape
 from zeropoint.ops.quantized_lstm import GATE_SCALE, cell_fraction_bits, lstm_8x8_16
-from zeropoint.ops.recurrent import Gate, Lstm, expect_unrollable, stacked
+from zeropoint.ops.recurrent import Gate, Lstm
+from zeropoint.ops.scan import scan
 from zeropoint.ops.terms import Term
 from zeropoint.ops.unary import Clamp
 
@@ -26,7 +27,7 @@ def by_gate(parameters: Sequence[T]) -> dict[str, Sequence[T]]:
 
 @define_op
 class IntegerLstm(Op):
-    """`lstm_8x8_16` for each step, without peepholes, norms or a projection, so that a back end can loop over time.
+    """`lstm_8x8_16` for each step, without peepholes, norms or a projection, which a back end can make one kernel.
 
     It takes the sequence, the output and the cell before it, and the parameters `by_gate`. Without the first three
     of these, the input gate is 1 - forget. It returns every output, the last output and the last cell.
@@ -65,7 +66,7 @@ class IntegerLstm(Op):
         builder = Builder(folds_all=True)
         x, output, cell, *parameters = (Term(builder, builder.constant(t.data, t.element.quantization)) for t in inputs)
         gates = {name: Gate([w], recurrent, bias) for name, (w, recurrent, bias) in by_gate(parameters).items()}
-        results = _unrolled(x, Lstm(gates, None, None, self.cell_clip, 0), output, cell, {}, self.hidden, None)
+        results = _stepwise(x, Lstm(gates, None, None, self.cell_clip, 0), output, cell, {}, self.hidden, None)
         return tuple(term.value.data for term in results)
 
 
@@ -84,8 +85,7 @@ def integer_lstm(
     if any(term.element.zero_point for term in (cell, *matrices, *vectors) if term):
         raise InvalidModel("the cell state and all weights must have zero point 0")
     if vectors or layer.projection:
-        expect_unrollable(x.shape[0])
-        return _unrolled(x, layer, output, cell, sum_scales, hidden, result)
+        return _stepwise(x, layer, output, cell, sum_scales, hidden, result)
     parameters = [term for gate in gates for term in (*gate.weights, gate.recurrent, gate.bias)]
     values = x.builder.apply_many(
         IntegerLstm(hidden, layer.cell_clip), *(t.value for t in (x, output, cell, *parameters))
@@ -93,7 +93,7 @@ def integer_lstm(
     return tuple(Term(x.builder, value) for value in values)
 
 
-def _unrolled(
+def _stepwise(
     x: Term,
     layer: Lstm,
     output: Term,
@@ -110,9 +110,9 @@ def _unrolled(
             limit = int(min(np.float32(layer.projection_clip) / np.float32(result.scale), 127))
     layer = dataclasses.replace(layer, projection_clip=0)
     scales = {name: sum_scales.get(name, GATE_SCALE) for name in layer.gates}
-    outputs = []
-    for step in x.split(0, x.shape[0]):
-        output, cell = lstm_8x8_16(step.reshape(*x.shape[1:]), layer, output, cell, scales, hidden, guarded=True)
-        output = output.apply(Clamp(-limit, limit)) if limit else output
-        outputs.append(output)
-    return stacked(outputs), output, cell
+
+    def step(x: Term, output: Term, cell: Term) -> tuple[Term, Term]:
+        output, cell = lstm_8x8_16(x, layer, output, cell, scales, hidden, guarded=True)
+        return output.apply(Clamp(-limit, limit)) if limit else output, cell
+
+    return scan(step, x, output, cell)

@@ -1,4 +1,4 @@
-"""Recurrent cells on float32, unrolled over time. A sequence is [time, batch, features]."""
+"""Recurrent cells on float32. A sequence is [time, batch, features]."""
 
 import functools
 import operator
@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from zeropoint.arithmetic import Activation
-from zeropoint.errors import UnsupportedModel
 from zeropoint.ops.layers import activate, standardize
 from zeropoint.ops.reduction import Sum
+from zeropoint.ops.scan import scan
 from zeropoint.ops.terms import Term, join
 from zeropoint.ops.unary import Clamp, Logistic, Tanh
 
@@ -27,7 +27,6 @@ FUNCTIONS: dict[int, Function] = {
 """The activations, by the numbers that NNAPI and .tflite give them."""
 
 _LAYER_NORM_EPSILON = 1e-8
-_MAX_UNROLLED_STEPS = 2048
 
 
 @dataclass(frozen=True)
@@ -54,29 +53,19 @@ class Lstm:
     """A clip of 0 is none."""
 
 
-def expect_unrollable(steps: int) -> None:
-    if steps > _MAX_UNROLLED_STEPS:
-        raise UnsupportedModel(f"the sequence has {steps:,} steps, and the limit is {_MAX_UNROLLED_STEPS:,}")
-
-
 def float_dense(x: Term, weights: Sequence[Term], bias: Term | None) -> Term:
     return x.dense(join(weights, 0), bias)
 
 
-def _driven(sequences: Sequence[Term], gates: Sequence[Gate], dense: Dense) -> list[Term]:
+def _driven(sequences: Sequence[Term], gates: Sequence[Gate], dense: Dense) -> Term:
     """The part of all gates' sums that does not depend on the state, for each step. One product covers all time."""
     steps, batch, _ = sequences[0].shape
-    expect_unrollable(steps)
     bias = None if gates[0].norm else join([gate.bias for gate in gates], 0)
     parts = [
         dense(x.reshape(steps * batch, x.shape[2]), [gate.weights[number] for gate in gates], None if number else bias)
         for number, x in enumerate(sequences)
     ]
-    return functools.reduce(operator.add, parts).split(0, steps)
-
-
-def stacked(outputs: Sequence[Term]) -> Term:
-    return join(outputs, 0).reshape(len(outputs), *outputs[0].shape)
+    return functools.reduce(operator.add, parts).reshape(steps, batch, parts[0].shape[1])
 
 
 def _clipped(x: Term, limit: float) -> Term:
@@ -85,18 +74,18 @@ def _clipped(x: Term, limit: float) -> Term:
 
 def rnn(
     sequences: Sequence[Term], gate: Gate, state: Term, activation: Function, dense: Dense = float_dense
-) -> tuple[Term, Term]:
+) -> tuple[Term, ...]:
     """state = activation(x @ weights.T + bias + state @ recurrent.T). Returns every state, and the last."""
-    states = []
-    for driven in _driven(sequences, [gate], dense):
-        state = activation(driven + dense(state, [gate.recurrent], None))
-        states.append(state)
-    return stacked(states), state
+
+    def step(driven: Term, state: Term) -> list[Term]:
+        return [activation(driven + dense(state, [gate.recurrent], None))]
+
+    return scan(step, _driven(sequences, [gate], dense), state)
 
 
 def lstm(
     sequences: Sequence[Term], layer: Lstm, output: Term, cell: Term, activation: Function, dense: Dense = float_dense
-) -> tuple[Term, Term, Term]:
+) -> tuple[Term, ...]:
     """Returns every output, the last output and the last cell state."""
     gates = list(layer.gates.values())
 
@@ -106,8 +95,7 @@ def lstm(
         total = standardize(total, (1,), _LAYER_NORM_EPSILON) * gate.norm + gate.bias if gate.norm else total
         return activation(total) if name == "cell" else total.apply(Logistic())
 
-    outputs = []
-    for driven in _driven(sequences, gates, dense):
+    def step(driven: Term, output: Term, cell: Term) -> tuple[Term, Term]:
         totals = driven + dense(output, [gate.recurrent for gate in gates], None)
         sums = dict(zip(layer.gates, totals.split(1, len(gates)), strict=True))
         forget = gate_value("forget", sums, cell)
@@ -116,8 +104,9 @@ def lstm(
         output = gate_value("output", sums, cell) * activation(cell)
         if layer.projection:
             output = _clipped(dense(output, [layer.projection], layer.projection_bias), layer.projection_clip)
-        outputs.append(output)
-    return stacked(outputs), output, cell
+        return output, cell
+
+    return scan(step, _driven(sequences, gates, dense), output, cell)
 
 
 def filtered(window: Term, time_weights: Term, bias: Term | None, rank: int) -> Term:
