@@ -4,10 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
+from support.backends import TARGETS
 from support.layers import Network, descriptions
 
 from zeropoint import Activation, Element, Rounding, ops
 from zeropoint.codegen.kernels import contraction, convolution, winograd
+from zeropoint.codegen.kernels.abreast import AbreastPlan
 from zeropoint.codegen.kernels.contraction import DirectPlan
 from zeropoint.codegen.kernels.depthwise import DepthwisePlan
 from zeropoint.codegen.kernels.tiles import TileShape
@@ -26,7 +28,7 @@ def method(monkeypatch):
         every_plan = convolution.candidate_plans
 
         def one_plan(node, target):
-            plans = [plan for plan in every_plan(node, target) if isinstance(plan, kind)]
+            plans = [plan for plan in every_plan(node, target) if type(plan) is kind]
             return [plans[next(turns) % len(plans)]]
 
         monkeypatch.setattr(convolution, "candidate_plans", one_plan)
@@ -58,6 +60,18 @@ def test_two_output_channels_compile(target, rng):
     """Neighbouring stores of two bytes each once sent LLVM into an endless loop."""
     net = Network(rng)
     net.check(target, net.conv(net.input(1, 4, 69, 5), 2, (3, 3), activation=Activation.RELU6))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("target", [name for name in TARGETS if find_target(name).lanes > 1])
+def test_pixels_abreast(target, dtype, method, rng):
+    method(AbreastPlan)
+    net, lanes = Network(rng, dtype), find_target(target).lanes
+    layers = [
+        net.conv(net.input(2, 4, 12 * stride + size - 1, depth), outputs, (2, size), stride=(1, stride))
+        for outputs, size, stride, depth in [(1, 3, 1, 5), (3, 5, 1, 1), (lanes // 2, 1, 3, 2), (lanes + 2, 2, 2, 3)]
+    ]
+    net.check(target, *layers)
 
 
 def random_window(net, largest=4):

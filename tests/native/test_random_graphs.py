@@ -36,7 +36,7 @@ def test_an_access_one_byte_outside_any_buffer_is_a_fault(base, shift, rng):
     net = Network(rng)
     x = net.input(3, 50)
     y = net.apply(ops.Maximum(), x, net.builder.constant(net.inputs[0][::-1], x.type.quantization))
-    graph = net.builder.build(net.apply(ops.Minimum(), x, y))
+    graph = net.builder.build(net.apply(ops.Concatenate(0), x, y))
     program = compile_for(graph, "generic")
 
     def stray_table_for(locate):

@@ -16,7 +16,7 @@ from support.needs import SPEED_SUITE, shared
 import zeropoint
 from zeropoint.codegen import llvm, system, targets
 from zeropoint.codegen.compiler import compile_graph
-from zeropoint.codegen.dsl import F32, I16, I32, POINTER, Buffer, Function
+from zeropoint.codegen.dsl import F32, I16, I32, POINTER, U8, Buffer, Function
 from zeropoint.codegen.targets import TARGETS, Dot, find_target, missing_features
 from zeropoint.passes import optimize
 
@@ -25,12 +25,13 @@ RUNNABLE = [name for name, target in TARGETS.items() if target.features and not 
 x86 = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="these targets are x86-64")
 
 
-def primitives(target, a, b, c):
+def primitives(target, table, a, b, c):
     small = [(x >> 12).to(F32) for x in (a, b, c)]
     return [
         *(target.dot(form, c, a, b) for form in target.dots if form is not Dot.FLOAT),
         target.dot(Dot.FLOAT, *small),
         target.with_sign_of(a, b | 1),
+        target.look_up(table, a.view(U8)),
         target.pack(a >> 15, b >> 15),
         target.pack_unsigned(a >> 14, b >> 14),
         target.pack(a.view(I16) >> 6, b.view(I16)),
@@ -39,12 +40,13 @@ def primitives(target, a, b, c):
 
 def run_primitives(target, inputs):
     f = Function([POINTER, POINTER])
-    outputs = np.zeros((len(inputs), 8, target.lanes), np.int32)
+    outputs = np.zeros((len(inputs), 9, target.lanes), np.int32)
     x, y = (
         Buffer.of(pointer, I32, array.shape) for pointer, array in zip(f.parameters, (inputs, outputs), strict=True)
     )
     with f.loop(len(inputs)) as row:
-        for number, result in enumerate(primitives(target, *(x.load(row, i, lanes=target.lanes) for i in range(3)))):
+        vectors = [x.load(row, i, lanes=target.lanes) for i in range(3)]
+        for number, result in enumerate(primitives(target, Buffer.of(f.parameters[0], U8, [256]), *vectors)):
             y.store(row, number, value=result.view(I32))
     code = llvm.LoadedObject(
         llvm.compile_object(llvm.module_text([f.text("f")], f.declarations.values()), target.features)

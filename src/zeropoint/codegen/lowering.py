@@ -1,6 +1,6 @@
 """From nodes to steps: the table of kernel families, and the bookkeeping of where each value is kept."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -67,7 +67,7 @@ class Lowering:
         self.target = target
         self.steps: list[Step] = []
         self.inputs = [Placed.new(value.type.dtype, value.shape) for value in graph.inputs]
-        self._graph = graph
+        self.graph = graph
         self._recode = recode
         self._consumers = graph.consumers()
         self._outputs = set(graph.outputs)
@@ -78,7 +78,7 @@ class Lowering:
 
     def run(self) -> list[Placed]:
         """Emit all steps. Returns the outputs, each in a slot that is no input, constant or other output."""
-        for node in self._graph.nodes:
+        for node in self.graph.nodes:
             self._origins = node.origins
             if is_empty(node):
                 for value in node.outputs:
@@ -89,9 +89,9 @@ class Lowering:
                 with located(node.origin):
                     family.lower(self, node)
         taken = {placed.slot for placed in self.inputs}
-        producers = {value: node for node in self._graph.nodes for value in node.outputs}
+        producers = {value: node for node in self.graph.nodes for value in node.outputs}
         results = []
-        for value in self._graph.outputs:
+        for value in self.graph.outputs:
             self._origins = producers[value].origins if value in producers else ()
             placed = self.read(value)
             if placed.slot in taken or placed.slot.data is not None:
@@ -139,6 +139,10 @@ class Lowering:
         """Declare that the current kernel also does the work of a later node."""
         self._absorbed.add(node)
         self._origins += node.origins
+
+    def credit(self, nodes: Iterable[Node]) -> None:
+        """Declare that the current kernel does the work of earlier nodes, which emitted nothing."""
+        self._origins = (*(origin for node in nodes for origin in node.origins), *self._origins)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """The result of `make`, which is called only the first time that this key is seen."""

@@ -63,10 +63,10 @@ class Polar(Elementwise):
 
 @define_op
 class Hypotenuse(Polar):
-    """sqrt(y^2 + x^2), in float64."""
+    """sqrt(y^2 + x^2) in float64, rounded to float32 and then to the type."""
 
     def compute(self, y: Tensor, x: Tensor) -> np.ndarray:
-        return np.sqrt(y.centered() ** 2 + x.centered() ** 2).astype(y.data.dtype)
+        return np.sqrt(y.centered() ** 2 + x.centered() ** 2).astype(np.float32).astype(y.data.dtype)
 
 
 @define_op

@@ -4,7 +4,7 @@ from zeropoint.ir import Graph
 from zeropoint.passes.convolutions import fold_padding, lower_constant_matmul, lower_fully_connected
 from zeropoint.passes.dead_channels import drop_constant_channels
 from zeropoint.passes.halves import widen_halves
-from zeropoint.passes.moves import merge_moves
+from zeropoint.passes.moves import merge_moves, quantize_before_moving
 from zeropoint.passes.rewrite import rewrite
 from zeropoint.passes.tables import Lookup, make_tables, restore_formulas
 from zeropoint.passes.wide import lower_wide_products
@@ -20,6 +20,7 @@ def optimize(graph: Graph) -> Graph:
     graph = rewrite(graph, lower_fully_connected)
     graph = rewrite(graph, fold_padding)
     graph = drop_constant_channels(graph)
+    graph = rewrite(graph, quantize_before_moving)
     graph = rewrite(graph, merge_moves)
     graph = rewrite(graph, make_tables)
     return rewrite(graph, restore_formulas)

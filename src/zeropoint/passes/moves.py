@@ -15,6 +15,8 @@ from zeropoint.passes.rewrite import Rewriter
 _MAX_PERIOD = 8
 _MAX_MERGED_TABLE = 1 << 16
 
+_COPYING = (ops.MirrorPad, ops.Reshape, ops.ResizeNearest, ops.Transpose)
+
 
 class Rhythm(NamedTuple):
     """From `start` to `stop`, the offset `period` indices later is larger by `advance`."""
@@ -173,3 +175,18 @@ def merge_moves(r: Rewriter, node: Node) -> Value | None:
     alone = after(Rearrange(x.element, ((Axis(x.type.size, 1),),)))
     assert alone is not None
     return r.apply(alone, x, like=node)
+
+
+def quantize_before_moving(r: Rewriter, node: Node) -> Value | None:
+    """Bytes are cheaper to move than floats, and the quantization may then meet a dequantization."""
+    if not isinstance(node.op, ops.Quantize) or node.op.output.quantization is None:
+        return None
+    x, moves = node.inputs[0], []
+    while (move := r.producer(x)) and isinstance(move.op, _COPYING) and move.inputs[0].type.size <= x.type.size:
+        x, moves = move.inputs[0], [move, *moves]
+    if not moves or node.op.output.quantization.axis is not None:
+        return None
+    y = r.apply(node.op, x, like=node)
+    for move in moves:
+        y = r.apply(move.op, y, like=move)
+    return y

@@ -1,6 +1,7 @@
 """Turning elementwise ops on 8-bit tensors into tables, by running their reference on every possible input.
 
-A whole chain becomes one table as long as it starts from at most two such tensors, whatever types lie between.
+A whole chain becomes one table if it starts from one such tensor, whatever types lie between. So does a chain of
+bytes that starts from two.
 """
 
 from collections.abc import Sequence
@@ -17,8 +18,9 @@ from zeropoint.ops.checks import broadcast_shapes
 from zeropoint.ops.elementwise import Elementwise
 from zeropoint.passes.rewrite import Rewriter
 
-# A table is read an entry at a time. On Zen 3, the vector forms of these ops are 3 to 10 times faster.
-_FAST_BINARY = (ops.Maximum, ops.Minimum)
+# A table of two bytes or of wide results is read an entry at a time.
+# On Zen 3, the vector forms of these ops are 3 to 10 times faster.
+_FAST_BINARY = (ops.Maximum, ops.Minimum, ops.Multiply)
 _FAST_WIDENING = (ops.Cast, ops.Compare, ops.Dequantize)
 
 
@@ -85,7 +87,7 @@ def make_tables(r: Rewriter, node: Node) -> Value | None:
             break
     else:
         return None
-    if isinstance(op, _FAST_BINARY) and len(leaves) == 2 and all(map(_is_byte, node.inputs)):
+    if len(leaves) == 2 and (type(op) in _FAST_BINARY or not all(map(_is_byte, node.inputs))):
         return None
 
     grids = dict(zip(leaves, np.ix_(*[np.arange(256)] * len(leaves)), strict=True))

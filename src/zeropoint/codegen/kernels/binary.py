@@ -1,5 +1,7 @@
 """The vector form of arithmetic on two tensors."""
 
+import numpy as np
+
 from zeropoint import ops
 from zeropoint.arithmetic import logarithm
 from zeropoint.codegen.dsl import F32, F64, I32, U32, Val
@@ -13,6 +15,7 @@ from zeropoint.codegen.kernels.fixed_point import (
 )
 from zeropoint.codegen.kernels.formulas import activated, centered, formula, requantized, stored
 from zeropoint.codegen.kernels.functions import atan2_64, power32
+from zeropoint.codegen.proofs.requantize import find_lines
 from zeropoint.codegen.steps import Kernel
 from zeropoint.ir import Node
 from zeropoint.ops.binary import BinaryArithmetic
@@ -41,7 +44,16 @@ def _quantized_product(k: Kernel, node: Node, a: Val, b: Val) -> Val:
     assert isinstance(node.op, ops.Multiply)
     first, second = (value.element for value in node.inputs)
     requantizer = node.op.requantizer(first, second, node.output.element)
-    return requantized(k, centered(a, first) * centered(b, second), requantizer)
+    if first.dtype.itemsize > 1:
+        return requantized(k, centered(a, first) * centered(b, second), requantizer)
+    low, high = (bound - requantizer.output.zero_point for bound in requantizer.bounds)
+    reach = np.array([255 * 255])
+    slope, intercept, proved = find_lines(requantizer.rescale, min(low, -1), high, -reach, reach, k.target.has_fma)
+    if not proved.all():
+        return requantized(k, centered(a, first) * centered(b, second), requantizer)
+    product = centered(a, first).to(F32) * centered(b, second).to(F32)
+    steps = k.target.multiply_add(abs(product), slope.item(), intercept.item()).apply("copysign", product).to(I32)
+    return stored(steps, requantizer.output, requantizer.activation)
 
 
 @formula(ops.Divide, accepts=_is_quantized, instructions=100)

@@ -151,7 +151,8 @@ class DirectPlan:
         is_dense = grid.output_strides[2] == outputs and pixels * outputs == destination.placed.size
 
         name = f"contraction {tile.pixels}x{tile.vectors * lanes} {self.dot.name.lower()}"
-        with low.step(name, self.instructions, math.prod(self.tiles), len(blocks), pixels * filters.weights.size) as k:
+        macs = filters.node.macs if is_dense else pixels * filters.weights.size
+        with low.step(name, self.instructions, math.prod(self.tiles), len(blocks), macs) as k:
             source = k.input(x, self._reach(grid.input_strides, int(grid.offsets[-1] + grid.group_inputs.max()) + 1))
             product = _Product(k, self, packed, k.input(filters.place(low, packed.main)))
             reach = self._reach(grid.output_strides, outputs) if is_dense else None

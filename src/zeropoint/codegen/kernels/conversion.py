@@ -99,7 +99,8 @@ def _rounded(x: Val, mode: RoundMode) -> Val:
 @formula(ops.QuantizeBy, instructions=16)
 def _quantize_by(k: Kernel, node: Node, x: Val, scale: Val, zero_point: Val) -> Val:
     assert isinstance(node.op, ops.QuantizeBy)
-    steps = _rounded(_without_nan(x / scale), node.op.mode)
+    is_unit = node.inputs[1].data is not None and (node.inputs[1].data == 1).all()
+    steps = _rounded(_without_nan(x if is_unit else x / scale), node.op.mode)
     # A float32 sum with a byte can only round far outside the byte's range.
     steps = steps if zero_point.type.bits == 8 else steps.to(F64)
     total = (steps + zero_point.to(I32).to(steps.type)).clamp(*node.output.element.limits)

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from zeropoint.codegen.kernels.abreast import abreast_plans
 from zeropoint.codegen.kernels.contraction import DirectPlan, Grid
 from zeropoint.codegen.kernels.depthwise import depthwise_plans
 from zeropoint.codegen.kernels.filters import Filters
@@ -30,7 +31,7 @@ def candidate_plans(node: Node, target: Target) -> list[Plan]:
     plans: list[Plan] = [*depthwise_plans(filters, target)]
     if not plans or len(filters.weights) > groups:
         plans += [DirectPlan(filters, target, dot, Grid.of(node)) for dot in filters.dots(target)]
-    return [*plans, *winograd_plans(filters, target)]
+    return [*plans, *abreast_plans(filters, target), *winograd_plans(filters, target)]
 
 
 def _best_plan(node: Node, target: Target) -> Plan:

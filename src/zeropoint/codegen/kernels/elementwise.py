@@ -1,13 +1,33 @@
 """The loop of every elementwise kernel, with broadcasting."""
 
+import math
 from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from zeropoint.codegen.dsl import Val
 from zeropoint.codegen.kernels.loops import Nest, broadcast_strides, vectors
+from zeropoint.codegen.kernels.rearrange import rearrange
 from zeropoint.codegen.lowering import Lowering
 from zeropoint.codegen.steps import Kernel, Placed
+from zeropoint.ir import Shape
+from zeropoint.passes.moves import Axis
 
 _MAX_REPEATED_INSTRUCTIONS = 15  # A longer function is not emitted again for the end of a row.
+
+
+def _along_short_rows(low: Lowering, x: Placed, shape: Shape, lanes: int) -> Placed:
+    """Repeat a per-channel operand for a whole line of pixels, if the channels alone would waste much of a vector."""
+    *_, own_pixels, channels = 1, 1, *x.shape
+    pixels = (1, 1, *shape)[-2]
+    is_short = channels > 1 and channels % lanes and channels < 4 * lanes
+    if not is_short or own_pixels == pixels or 4 * pixels * x.size > math.prod(shape):
+        return x
+    line = Placed.new(x.dtype, (*x.shape[:-2], pixels, channels))
+    if x.slot.data is not None:
+        return Placed.constant(np.broadcast_to(x.slot.data.reshape(x.shape), line.shape))
+    rearrange(low, x, line, [Axis(x.size // channels, channels), Axis(pixels, 0), Axis(channels, 1)])
+    return line
 
 
 def map_elements(
@@ -24,6 +44,7 @@ def map_elements(
 
     `instructions` estimates one call of f. Every lane that f sees holds real data, so it may refuse any of them.
     """
+    inputs = [_along_short_rows(low, x, result.shape, lanes) for x in inputs]
     arrays = [*inputs, result]
     nest = Nest.over(result.shape, *(broadcast_strides(array.shape, len(result.shape)) for array in arrays))
     with low.step(name, result.size / lanes * instructions, nest.rows, fault=fault) as k:

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from zeropoint.arithmetic import Requantizer
+from zeropoint.arithmetic import Requantizer, Rounding
 from zeropoint.codegen.dsl import F32, I32, Buffer, Index, Type, Val, concatenate
 from zeropoint.codegen.kernels.filters import Filters
 from zeropoint.codegen.kernels.fixed_point import rescale
@@ -99,17 +99,20 @@ class Epilogue:
         if not self._element.is_quantized:
             return
 
+        k.description += ", with ADD" if self._residual else ""
         self._requantizer = node.op.requantizer(node.inputs[0].element, node.inputs[1].element)
         self._levels = zero, bottom, top = LevelRange.of(self._requantizer)
         self._is_signed = bottom < zero
         rule, (least, most) = self._requantizer.rescale, filters.accumulator_range()
+        if rule.rounding is Rounding.FLOAT32 and (rule.real < 1).all():  # The rule itself is as cheap as a line.
+            self._all_exact = True
+            return
         self._lines = find_lines(rule, bottom - zero, top - zero, least, most, k.target.has_fma)
         unproved = np.array([not self._lines.proved[filters.outputs[block]].all() for block in blocks])
         self._all_exact = bool(unproved.all())
         if unproved.any() and not unproved.all():
             self._mixed = k.constant(unproved.repeat([len(block) for block in blocks]))
         k.description += f", float rescale in {(~unproved).sum()} of {unproved.size} blocks"
-        k.description += ", with ADD" if self._residual else ""
 
     def _fetch(self, name: str, values: np.ndarray, vector: Index) -> Val:
         if name not in self._tables:

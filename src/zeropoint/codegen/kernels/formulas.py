@@ -6,14 +6,11 @@ import numpy as np
 
 from zeropoint.arithmetic import Activation, Element, Requantizer
 from zeropoint.codegen.dsl import I32, I64, Type, Val
-from zeropoint.codegen.kernels.elementwise import map_elements
 from zeropoint.codegen.kernels.fixed_point import rescale
-from zeropoint.codegen.lowering import Lowering, lowers
-from zeropoint.codegen.steps import Kernel, Placed
+from zeropoint.codegen.kernels.fusion import Formula, VectorFunction
+from zeropoint.codegen.lowering import lowers
+from zeropoint.codegen.steps import Kernel
 from zeropoint.ir import Node, Op
-
-Formula = Callable[..., Val]
-"""Takes the kernel, the node, and a vector of each input as it is stored. Returns the output as it is stored."""
 
 
 def has_no_halves(node: Node) -> bool:
@@ -27,26 +24,14 @@ def formula(
     bits: int = 32,
     instructions: int = 8,
     parameters: Callable[[Node], Sequence[np.ndarray]] = lambda node: (),
-) -> Callable[[Formula], Formula]:
+) -> Callable[[VectorFunction], VectorFunction]:
     """Register a formula that works in lanes of `bits`, or in those of its widest operand.
 
     `parameters` gives constant arrays, which broadcast like further inputs.
     """
 
-    def register(function: Formula) -> Formula:
-        @lowers(*op_types, accepts=accepts)
-        def lower(low: Lowering, node: Node) -> None:
-            inputs, result = (
-                [*map(low.read, node.inputs), *map(Placed.constant, parameters(node))],
-                low.write(node.output),
-            )
-            lanes = low.target.lanes_of(Type("i", max(bits, *(8 * x.dtype.itemsize for x in [*inputs, result]))))
-
-            def prepare(k: Kernel) -> Callable[[list[Val]], Val]:
-                return lambda values: function(k, node, *values)
-
-            map_elements(low, "elementwise", inputs, result, prepare, lanes, instructions, node.op.fault)
-
+    def register(function: VectorFunction) -> VectorFunction:
+        lowers(*op_types, accepts=accepts)(Formula(function, bits, instructions, parameters))
         return function
 
     return register

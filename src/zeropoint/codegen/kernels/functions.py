@@ -42,6 +42,14 @@ def exp64(x: Val) -> Val:
     return (tail + 1) * scale
 
 
+def exp_to_36_bits(x: Val) -> Val:
+    """For x <= 0, in a third less time than `exp64`."""
+    x = x.max(-700)
+    shifted = x * (1 / math.log(2)) + _ROUNDER
+    series = _polynomial(x - (shifted - _ROUNDER) * math.log(2), [1 / math.factorial(order) for order in range(10)])
+    return series * ((shifted.view(I64) + 1023) << 52).view(F64)
+
+
 def exp32(x: Val) -> Val:
     return exp64(x.to(F64)).to(F32)
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from zeropoint.codegen.dsl import F32, I32, I64, Index, Type, Val
+from zeropoint.codegen.dsl import F32, I32, I64, U8, Index, Type, Val
 from zeropoint.codegen.kernels.elementwise import map_elements
-from zeropoint.codegen.kernels.levels import to_levels
+from zeropoint.codegen.kernels.levels import recoded, to_levels
 from zeropoint.codegen.kernels.narrow import LevelRange, narrow, vectors_per_store
 from zeropoint.codegen.lowering import Lowering, has_levels, lowers
 from zeropoint.codegen.proofs.tables import Plane, find_plane
@@ -74,6 +74,21 @@ def _lower_lookup(low: Lowering, node: Node) -> None:
         return np.roll(entries, [128 * (x.dtype == np.int8) for x in inputs], range(len(inputs)))
 
     entries = _levels(op) - 128 * (result.dtype == np.int8) if has_levels(node.output) else op.table
+
+    if len(inputs) == 1 and op.undefined is None and has_levels(node.output) and low.target.look_up_instructions:
+        kept = np.int8 if result.dtype == np.int8 else np.uint8
+
+        def by_shuffles(k: Kernel) -> Callable[[list[Val]], Val]:
+            table = k.constant(as_kept(entries).astype(kept))
+
+            def function(values: list[Val]) -> Val:
+                return recoded(k.target.look_up(table, values[0].to(U8)), element)
+
+            return function
+
+        instructions = low.target.look_up_instructions
+        map_elements(low, "table by shuffles", inputs, result, by_shuffles, low.target.lanes_of(U8), instructions)
+        return
 
     def by_entry(k: Kernel) -> Callable[[list[Val]], Val]:
         table = k.constant(as_kept(entries).astype(result.dtype))

@@ -22,7 +22,7 @@ from zeropoint.ops.reduction import ArgExtreme, Reduction
 from zeropoint.passes.moves import Axis
 
 _MAX_UNROLLED_VECTORS = 8
-_FLOAT_LANES = 8  # The same on every target, so that all of them round alike.
+_FLOAT_LANES = 16  # The same on every target, so that all of them round alike.
 
 
 def around_axes(low: Lowering, x: Placed, axes: Sequence[int]) -> Placed:
@@ -62,14 +62,16 @@ def fold(
     neutral: Val,
     combine: Callable[[Val, Val], Val],
     widen: Callable[[Val], Val] = lambda x: x,
+    widest: int | None = None,
 ) -> Val:
-    """Combine each column of x[count, inner], in the type of `neutral`. A single column goes a vector at a time."""
+    """Combine each column of x[count, inner], in the type of `neutral`. A single column goes `widest` at a time."""
     if x.strides[0] > 1:
         total = k.variable(neutral.splat(lanes))
         with k.loop(count) as index:
             total.value = combine(total.value, widen(x.load(index, lanes=lanes)))
         return total.value
-    widest = _FLOAT_LANES if neutral.type.is_float else k.target.lanes_of(neutral.type)
+    if widest is None:
+        widest = _FLOAT_LANES if neutral.type.is_float else k.target.lanes_of(neutral.type)
     size = min(widest, 1 << count.bit_length() - 1)
     total = k.variable(neutral.splat(size))
     for first, live in k.tiles(count, size):
@@ -140,7 +142,9 @@ def _lower_extreme(low: Lowering, node: Node) -> None:
         return a.equals(a).select(best, b) if kept.is_float else best
 
     def column(k: Kernel, x: Buffer, lanes: int) -> Val:
-        return recoded(fold(k, x, source.shape[1], lanes, k.literal(x.element, neutral), pick), Type.of(result.dtype))
+        widest = 4 * k.target.lanes_of(x.element) if kept.is_float else None  # Hides the latency of `pick`.
+        extreme = fold(k, x, source.shape[1], lanes, k.literal(x.element, neutral), pick, widest=widest)
+        return recoded(extreme, Type.of(result.dtype))
 
     reduce_columns(low, "maximum" if largest else "minimum", source, result, column)
 

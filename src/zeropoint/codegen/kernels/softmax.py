@@ -7,7 +7,7 @@ from zeropoint.arithmetic.fixed_point import shift_right_away
 from zeropoint.arithmetic.interpolation import EVERY_INT16, interpolate
 from zeropoint.codegen.dsl import F32, F64, I16, I32, I64, U8, Index, Val
 from zeropoint.codegen.kernels.fixed_point import high_multiply, one_over_one_plus
-from zeropoint.codegen.kernels.functions import exp64
+from zeropoint.codegen.kernels.functions import exp_to_36_bits
 from zeropoint.codegen.kernels.levels import from_levels, to_levels
 from zeropoint.codegen.kernels.loops import vectors
 from zeropoint.codegen.kernels.reduce import fold
@@ -84,7 +84,7 @@ def _lower_quantized_softmax(low: Lowering, node: Node) -> None:
 def _lower_float_softmax(low: Lowering, node: Node) -> None:
     op, (value,) = node.op, node.inputs
     assert isinstance(op, ops.Softmax)
-    count, lanes = value.shape[-1], low.target.lanes_of(F64)
+    count, lanes = value.shape[-1], low.target.lanes_of(F64) * low.target.independent_chains
     rows = value.type.size // count
     source, result = low.read(value).reshape(rows, count), low.write(node.output).reshape(rows, count)
     powers = Placed.new(np.float64, source.shape)  # Unrounded, so that each result is rounded only once.
@@ -95,12 +95,12 @@ def _lower_float_softmax(low: Lowering, node: Node) -> None:
             line = x.at(row).with_strides(1)
             largest = fold(k, line, count, 1, k.literal(F64, -np.inf), Val.max, lambda v: v.to(F64) * op.beta)
             for first, live in vectors(k, count, lanes, once=True):
-                y.store(row, first, value=exp64(line.load(first, lanes=live).to(F64) * op.beta - largest))
+                y.store(row, first, value=exp_to_36_bits(line.load(first, lanes=live).to(F64) * op.beta - largest))
 
     with low.step("softmax", rows * (4 * count + 20), rows) as k:
         x, y = k.input(powers, k.evenly(powers)), k.output(result, k.evenly(result))
         with k.loop(k.rows) as row:
             line = x.at(row).with_strides(1)
-            total = fold(k, line, count, 1, k.literal(F64, 0), Val.__add__)
+            inverse = 1 / fold(k, line, count, 1, k.literal(F64, 0), Val.__add__)
             for first, live in vectors(k, count, lanes):
-                y.store(row, first, value=(line.load(first, lanes=live) / total).to(F32))
+                y.store(row, first, value=(line.load(first, lanes=live) * inverse).to(F32))

@@ -1,6 +1,6 @@
 """The Arm targets: the only place that names an Arm intrinsic."""
 
-from zeropoint.codegen.dsl import I8, I16, I32, U8, U16, Type, Val, concatenate
+from zeropoint.codegen.dsl import I8, I16, I32, U8, U16, Buffer, Type, Val, concatenate
 from zeropoint.codegen.targets.portable import Dot, Target
 
 
@@ -37,6 +37,14 @@ class Neon(Target):
         return x.function.call(
             total.type, "llvm.aarch64.neon.sdot.v4i32.v16i8", total, weights, x
         )  # The last may be a lane.
+
+    def look_up(self, table: Buffer, indices: Val) -> Val:
+        """`tbx` reads 64 entries, and leaves alone the lanes whose index lies beyond them."""
+        found = indices.view(table.element)
+        for first in range(0, 256, 64):
+            entries = (table.load(first + offset, lanes=16) for offset in range(0, 64, 16))
+            found = found.function.call(found.type, "llvm.aarch64.neon.tbx4.v16i8", found, *entries, indices - first)
+        return found
 
     def tile_registers(self, form: Dot, pixels: int, vectors: int) -> int:
         """Each pixel keeps its inputs for several steps. The temporaries let an in-order core overlap products."""
@@ -78,6 +86,7 @@ NEON = Neon(
     widening=Dot.WORD,
     multiplies_by_lane=True,
     sums_in_order=8,
+    look_up_instructions=20,
     has_fma=True,
     architecture="aarch64",
     features=("neon",),
@@ -91,6 +100,7 @@ DOTPROD = Neon(
     widening=Dot.WORD,
     multiplies_by_lane=True,
     sums_in_order=8,
+    look_up_instructions=20,
     has_fma=True,
     architecture="aarch64",
     features=("neon", "dotprod"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint.codegen.dsl import F32, I8, I16, I32, I64, U8, U16, Type, Val, concatenate
+from zeropoint.codegen.dsl import F32, I8, I16, I32, I64, U8, U16, Buffer, Index, Type, Val, concatenate
 
 BLOCK_BITS = 128
 """Wide vectors interleave and pack within blocks of this size, since crossing them is slow."""
@@ -68,6 +68,8 @@ class Target:
     load_cost: float = 0.6
     """In arithmetic instructions. On a large core, a load takes about half the resources of one."""
     has_fma: bool = False
+    look_up_instructions: int = 0
+    """Those of `look_up`, if it is faster than a scalar loop."""
     is_microcontroller: bool = False
     """Addresses have 32 bits, there is no cache, and the sizes of code, weights and arena count before speed."""
     architecture: str = ""
@@ -83,6 +85,11 @@ class Target:
 
     def lanes_of(self, element: Type) -> int:
         return max(self.vector_bits // element.bits, 1)
+
+    @property
+    def independent_chains(self) -> int:
+        """How many vectors to take through a long formula side by side, so that none waits for its own last result."""
+        return 1 if self.is_microcontroller else self.registers // 8
 
     @property
     def index_type(self) -> Type:
@@ -150,6 +157,11 @@ class Target:
     def pack_unsigned(self, a: Val, b: Val) -> Val:
         """Like `pack`, from int32 to uint16."""
         return concatenate([a, b]).shuffle(pack_order(a.type)).clamp(0, 65535).to(U16)
+
+    def look_up(self, table: Buffer, indices: Val) -> Val:
+        """The entries of a table of 256 bytes, for a vector of uint8."""
+        positions = (Index.between(indices.part(lane, 1).to(I64), 0, 255) for lane in range(indices.lanes))
+        return concatenate([table.load(position) for position in positions])
 
     def interleave(self, a: Val, b: Val) -> tuple[Val, Val]:
         """Alternate the lanes of a and b: first those in the low half of each block, then those in the high."""

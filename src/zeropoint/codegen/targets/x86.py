@@ -1,6 +1,8 @@
 """The x86-64 targets: the only place that names an x86 intrinsic."""
 
-from zeropoint.codegen.dsl import I16, I32, U8, U16, Val
+import functools
+
+from zeropoint.codegen.dsl import I8, I16, I32, I64, U8, U16, Buffer, Val
 from zeropoint.codegen.targets.portable import Dot, Target
 
 
@@ -14,6 +16,21 @@ class Avx2(Target):
     def _dot_byte_pairs(self, total: Val, x: Val, weights: Val) -> Val:
         pairs = x.function.call(I16.times(16), "llvm.x86.avx2.pmadd.ub.sw", x, weights)
         return total + self._multiply_words(pairs, x.function.literal(pairs.type, 1))
+
+    def look_up(self, table: Buffer, indices: Val) -> Val:
+        """A shuffle reads 16 entries by the low bits of an index, and each of its high bits then halves the choice."""
+        low = indices & 15
+        blocks = (table.load(first, lanes=16).view(I64).shuffle([0, 1, 0, 1]) for first in range(0, 256, 16))
+        shuffle = functools.partial(low.function.call, table.element.times(32), "llvm.x86.avx2.pshuf.b")
+
+        def choice(bit: int) -> Val:
+            if bit < 4:
+                return shuffle(next(blocks).view(table.element), low)
+            clear, set_ = choice(bit - 1), choice(bit - 1)
+            return is_set[bit].select(set_, clear)
+
+        is_set = {bit: (indices.view(I16) << 7 - bit).view(I8) < 0 for bit in range(4, 8)}
+        return choice(7)
 
     def with_sign_of(self, magnitude: Val, sign: Val) -> Val:
         if magnitude.lanes != self.lanes:
@@ -48,6 +65,18 @@ class AvxVnni(Vnni, Avx2):
 
 
 class Avx512Vnni(Vnni):
+    def look_up(self, table: Buffer, indices: Val) -> Val:
+        """Without VBMI, the finest permutation is of 64 words. It finds the word that holds each entry."""
+        f, quarters = indices.function, [table.load(first, lanes=64).view(U16) for first in range(0, 256, 64)]
+
+        def entries(index: Val) -> Val:
+            name = "llvm.x86.avx512.vpermi2var.hi.512"
+            low, high = (f.call(index.type, name, a, index >> 1, b) for a, b in (quarters[:2], quarters[2:]))
+            return (index & 128).differs(0).select(high, low) >> (index << 3 & 8)
+
+        pairs = indices.view(U16)
+        return (entries(pairs) & 255 | entries(pairs >> 8) << 8).view(table.element)
+
     def pack(self, a: Val, b: Val) -> Val:
         narrow, name = (I16, "packssdw") if a.type.bits == 32 else (U8, "packuswb")
         return a.function.call(narrow.times(2 * a.lanes), f"llvm.x86.avx512.{name}.512", a, b)
@@ -62,6 +91,7 @@ AVX2 = Avx2(
     registers=16,
     dots={Dot.FLOAT: 1, Dot.WORDS: 2, Dot.BYTE_PAIRS: 3},
     has_fma=True,
+    look_up_instructions=50,
     architecture="x86_64",
     features=("avx2", "fma", "f16c"),
     tune="znver3",
@@ -72,6 +102,7 @@ AVX_VNNI = AvxVnni(
     registers=16,
     dots={Dot.FLOAT: 1, Dot.WORDS: 1, Dot.BYTES: 1},
     has_fma=True,
+    look_up_instructions=50,
     architecture="x86_64",
     features=(*AVX2.features, "avxvnni"),
     tune="alderlake",
@@ -82,6 +113,7 @@ AVX512_VNNI = Avx512Vnni(
     registers=32,
     dots={Dot.FLOAT: 1, Dot.WORDS: 1, Dot.BYTES: 1},
     has_fma=True,
+    look_up_instructions=18,
     architecture="x86_64",
     features=(*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"),
     tune="znver4",

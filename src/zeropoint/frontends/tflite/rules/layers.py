@@ -139,7 +139,7 @@ def _fully_connected(c: Context) -> Value:
     return c.builder.apply(ops.Reshape((*x.shape[:-1], units)), y) if keep_dims else y
 
 
-@rule("BATCH_MATMUL", 4, 2, _BATCH_MATMUL)
+@rule("BATCH_MATMUL", 5, 2, _BATCH_MATMUL)
 def _batch_matmul(c: Context) -> Value:
     def operand(position: int, option: str) -> Term:
         x = Term(c.builder, c.input(position))
