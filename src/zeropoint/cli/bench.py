@@ -71,6 +71,9 @@ def bench(
         say(f"CPU: {cpu_name()}")
         engines = [f"{OURS} ({code or backend})", *map(" ".join, versions.items())]
         say(f"{', '.join(engines)}; {threads} thread{'s' * (threads > 1)}")
+        for graph, result in zip(graphs, results, strict=True):
+            if graph.resizer:
+                say(f"{result.model} runs on shapes {', '.join(str(list(shape)) for shape in result.input_shapes)}")
         _print_times(results, [OURS, *versions])
         if means:
             _print_speedups(results, list(versions), means)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.api import compile
+from zeropoint.ir import Shape
 from zeropoint.runtime.session import Session, TensorInfo
 from zeropoint.tools.peers import Call, Peer
 from zeropoint.tools.timing import Timing, time_interleaved
@@ -38,6 +39,7 @@ class Measurement:
 @dataclass(frozen=True)
 class Benchmark:
     model: str
+    input_shapes: list[Shape]
     engines: dict[str, Measurement]
     failures: dict[str, str]
     """Why a peer could not run the model."""
@@ -104,7 +106,7 @@ def benchmark(
     if speedups:
         speedups[FASTEST] = min(speedups.values())
     engines = {name: Measurement(timings[name], agreements[name]) for name in calls}
-    return Benchmark(model.stem, engines, failures, speedups)
+    return Benchmark(model.stem, [x.shape for x in inputs], engines, failures, speedups)
 
 
 def geometric_means(benchmarks: Sequence[Benchmark]) -> dict[str, float]:

@@ -87,6 +87,12 @@ class NodeRecord:
     """An empty name leaves an optional input or output out."""
     attributes: Mapping[str, Any]
 
+    def inner_nodes(self) -> Iterator["NodeRecord"]:
+        """Those of its branches, at any depth."""
+        for value in self.attributes.values():
+            for node in value.nodes if isinstance(value, Subgraph) else ():
+                yield from (node, *node.inner_nodes())
+
 
 @dataclass(frozen=True, eq=False)
 class Subgraph:
@@ -94,14 +100,6 @@ class Subgraph:
     outputs: tuple[Port, ...]
     constants: Mapping[str, Constant]
     nodes: tuple[NodeRecord, ...]
-
-    def all_nodes(self) -> Iterator[NodeRecord]:
-        """The nodes, and those of their branches."""
-        for node in self.nodes:
-            yield node
-            for value in node.attributes.values():
-                if isinstance(value, Subgraph):
-                    yield from value.all_nodes()
 
 
 @dataclass(frozen=True, eq=False)

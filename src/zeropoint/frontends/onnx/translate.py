@@ -157,6 +157,11 @@ class _Translation:
         except _AlreadyReported:
             pass
         self._scope.update(dict.fromkeys(node.outputs))
+        for inner in node.inner_nodes():
+            if inner.origin.name not in RULES:
+                error = _unknown_operator(inner.origin.name)
+                error.places = [str(node.origin), _in_branch(inner)]
+                self._unsupported += [error] * (str(error) not in map(str, self._unsupported))
 
     def _translate(self, node: NodeRecord) -> None:
         name = node.origin.name
@@ -214,7 +219,7 @@ class _Translation:
         self._scope = self._scope.new_child(dict(branch.constants))
         try:
             for node in branch.nodes:
-                with located(f"in a branch, {node.origin}"):
+                with located(_in_branch(node)):
                     self._translate(node)
             return self._outputs(branch)
         finally:
@@ -242,7 +247,9 @@ class _Translation:
 
 
 def _check_opsets(model: Model) -> None:
-    names = {node.origin.name for node in model.graph.all_nodes()}.intersection(RULES)
+    names = {node.origin.name for outer in model.graph.nodes for node in (outer, *outer.inner_nodes())}.intersection(
+        RULES
+    )
     standard = {name for name in names if not name.startswith(MICROSOFT)}
     if standard and "" not in model.opsets:
         raise InvalidModel("the model does not say which opset it uses")
@@ -253,6 +260,10 @@ def _check_opsets(model: Model) -> None:
         )
     if names != standard and model.opsets.get(MICROSOFT, 1) != 1:
         raise UnsupportedModel(f"opset {model.opsets[MICROSOFT]} of {MICROSOFT} is not supported, only 1")
+
+
+def _in_branch(node: NodeRecord) -> str:
+    return f"in a branch, {node.origin}"
 
 
 def _unknown_operator(name: str) -> UnsupportedModel:
