@@ -1,5 +1,7 @@
 """The functions that make a session."""
 
+from collections.abc import Mapping
+
 from zeropoint.errors import InvalidInput
 from zeropoint.frontends.files import ModelSource, read
 from zeropoint.ir import Graph
@@ -39,13 +41,15 @@ def load(
     arithmetic: str | None = None,
     strict: bool = False,
     loop_timeout: float = LOOP_TIMEOUT,
+    sizes: Mapping[str, int] | None = None,
 ) -> Session:
     """Read a model and make it ready to run.
 
     `backend` is "native" (generated machine code) or "reference" (NumPy), and `target` names the instruction
     set. Neither they nor `threads` change an integer result. `arithmetic` names the rounding rules; None is
     the format's own. With `strict`, an op without a native kernel is refused, not left to NumPy.
-    A loop in the model may take `loop_timeout` seconds.
+    A loop in the model may take `loop_timeout` seconds. `sizes` gives symbolic dimensions of an ONNX model, by name,
+    the sizes to compile for first; a run may still bring others.
     """
     options = Options(backend, target, threads, strict, loop_timeout)
-    return Session(read(path_or_bytes, arithmetic), options)
+    return Session(read(path_or_bytes, arithmetic, sizes), options)

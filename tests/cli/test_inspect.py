@@ -1,3 +1,7 @@
+from pathlib import Path
+
+import numpy as np
+from support import onnx_writer
 from support.commands import DIGITS
 from support.tflite_writer import Model, Operator, Tensor, variable
 
@@ -39,3 +43,16 @@ def test_an_invalid_operator_is_described(cli, saved):
     outcome = cli("inspect", model)
     assert outcome.status == 0
     assert "ADD (operator 0): invalid: it has 1 inputs, but takes 2" in outcome.out
+
+
+def test_an_onnx_model_is_described_with_its_symbols_and_obstacles(cli):
+    model = onnx_writer.Model()
+    x = model.input(np.zeros((1, 3), np.float32), ["batch", 3])
+    y = model.node("MatMul", x, np.ones((3, 5), np.float32))
+    Path("m.onnx").write_bytes(model.bytes())
+    assert "any size on axis 0 (batch)" in cli("inspect", "m.onnx").out
+    (operator,) = cli("inspect", "m.onnx", "--json").json["operators"]
+    assert (operator["outputs"][0]["shape"], operator["macs"]) == ([1, 5], 15)
+    model.node("Det", model.node("Det", y))
+    Path("m.onnx").write_bytes(model.bytes())
+    assert "Det (operators 1-2): this operator is not supported" in cli("inspect", "m.onnx").out

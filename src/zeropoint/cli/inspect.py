@@ -84,6 +84,7 @@ def _details(tensor: "TensorDescription") -> str:
         parts.append(f"{tensor.quantization} scales")
     if free := [axis for axis, size in enumerate(tensor.signature) if size < 0]:
         parts.append(f"any size on {'axes' if len(free) > 1 else 'axis'} {_runs(free)}")
+        parts[-1] += f" ({', '.join(tensor.symbols)})" if any(tensor.symbols) else ""
     return ", ".join(parts)
 
 

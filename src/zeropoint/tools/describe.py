@@ -7,17 +7,18 @@ from dataclasses import dataclass, field
 from zeropoint.errors import Error, InvalidModel, UnsupportedModel, UnsupportedParts, located
 from zeropoint.frontends.files import ModelSource, model_bytes, read
 from zeropoint.frontends.program import staging_causes
-from zeropoint.frontends.tflite import parse
+from zeropoint.frontends.tflite import is_tflite, parse
 from zeropoint.frontends.tflite.metadata import Metadata, read_metadata
 from zeropoint.frontends.tflite.model import OperatorRecord, TensorRecord, signatures
-from zeropoint.ir import Shape
+from zeropoint.ir import Origin, Shape
 from zeropoint.runtime.options import Options
 from zeropoint.runtime.session import Session
 
 
 @dataclass(frozen=True)
 class TensorDescription:
-    index: int
+    index: int | None
+    """None in ONNX, whose tensors go by name."""
     name: str
     dtype: str
     shape: Shape
@@ -27,6 +28,8 @@ class TensorDescription:
     """Either per-tensor or per-channel. Only the first has a `scale` and a `zero_point`."""
     scale: float | None
     zero_point: int | None
+    symbols: tuple[str, ...] = ()
+    """The names that an ONNX model gives the dimensions of any size."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,10 @@ class Description:
 def describe(model: ModelSource, options: Options, arithmetic: str | None = None) -> Description:
     """Describe the main graph as the file stores it. Only a file that cannot be parsed at all is refused."""
     data, source = model_bytes(model)
+    if not is_tflite(data):
+        from zeropoint.tools.describe_onnx import describe_onnx  # It builds on this module's records.
+
+        return describe_onnx(model, options, arithmetic)
     with located(source):
         subgraphs = parse(data)
         entries = signatures(data, subgraphs)
@@ -127,7 +134,7 @@ def describe(model: ModelSource, options: Options, arithmetic: str | None = None
         reference_operators=sorted(origin.index for origin in session.reference_operators)
         if session and static
         else None,
-        unsupported=_grouped(refusals, main.operators),
+        unsupported=grouped(refusals, [record.origin for record in main.operators]),
         signatures={
             key: SignatureDescription(
                 s.subgraph, *({name: _tensor(x) for name, x in ends.items()} for ends in (s.inputs, s.outputs))
@@ -165,8 +172,8 @@ def _operator(record: OperatorRecord, macs: int | None) -> OperatorDescription:
     return OperatorDescription(origin.index, origin.name, outputs, _tensor(weights) if weights else None, macs)
 
 
-def _grouped(refusals: Sequence[Error], operators: Sequence[OperatorRecord]) -> list[Obstacle]:
-    origins = {str(record.origin): record.origin for record in operators}
+def grouped(refusals: Sequence[Error], operators: Sequence[Origin]) -> list[Obstacle]:
+    origins = {str(origin): origin for origin in operators}
     groups: defaultdict[tuple[str, str, str | None, bool], list[int]] = defaultdict(list)
     for error in refusals:
         origin = origins.get(error.places[0]) if error.places else None
