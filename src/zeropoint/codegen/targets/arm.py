@@ -51,6 +51,11 @@ class Neon(Target):
         weights = vectors * (2 if form in (Dot.WORDS, Dot.SIGNED_PAIRS) else 1) if pixels > 1 else 2
         return pixels * vectors + pixels + weights + (2 * pixels + 3 if form is Dot.SIGNED_PAIRS else 2)
 
+    def high_multiply(self, a: Val, b: Val) -> Val:
+        if a.lanes not in (2, 4):
+            return super().high_multiply(a, b)
+        return a.function.call(a.type, f"llvm.aarch64.neon.sqrdmulh.{a.type.suffix}", a, b.splat(a.lanes))
+
     def pack(self, a: Val, b: Val) -> Val:
         return _narrowed("sqxtn", I16, a, b) if a.type.bits == 32 else _narrowed("sqxtun", U8, a, b)
 

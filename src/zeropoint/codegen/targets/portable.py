@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint.codegen.dsl import F32, I8, I16, I32, I64, U8, U16, Buffer, Index, Type, Val, concatenate
+from zeropoint.codegen.dsl import F32, I8, I16, I32, I64, U8, U16, U64, Buffer, Index, Type, Val, concatenate
 
 BLOCK_BITS = 128
 """Wide vectors interleave and pack within blocks of this size, since crossing them is slow."""
@@ -144,6 +144,20 @@ class Target:
     def multiply_add(self, a: Val, b: Val | float, c: Val | float) -> Val:
         """a * b + c: rounded once if the target `has_fma`, and otherwise twice."""
         return a.apply("fma", b, c) if self.has_fma else a * b + c
+
+    def high_multiply(self, a: Val, b: Val) -> Val:
+        """(a * b + 2^30) >> 31 on int32, for operands that are not both -2^31."""
+        if a.lanes % 2:
+            return ((a.to(I64) * b.to(I64) + 2**30) >> 31).to(I32)
+        # CPUs multiply the even lanes into 64 bits, so the odd lanes take a second turn.
+        b = b.splat(a.lanes)
+
+        def products(first: int) -> Val:
+            x, y = (v.shuffle(lane | first for lane in range(v.lanes)).view(I64) << 32 >> 32 for v in (a, b))
+            return (x * y + 2**30).view(U64)
+
+        even, odd = (products(0) >> 31).view(I32), (products(1) << 1).view(I32)
+        return even.shuffle((lane + a.lanes * (lane % 2) for lane in range(a.lanes)), odd)
 
     def with_sign_of(self, magnitude: Val, sign: Val) -> Val:
         """magnitude * sign(sign), on int32. Where `sign` is 0, the magnitude must be too."""
