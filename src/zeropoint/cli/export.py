@@ -35,6 +35,7 @@ def export(
     name: Name = "net",
     abi: Abi = None,
     shapes: Shapes = None,
+    sizes: options.Sizes = None,
     arithmetic: options.Arithmetic = None,
     as_json: options.Json = False,
 ) -> None:
@@ -45,7 +46,7 @@ def export(
     from zeropoint.frontends.files import read
     from zeropoint.tools import export as tool
 
-    graph = read(model, arithmetic)
+    graph = read(model, arithmetic, options.parse_sizes(sizes))
     if shapes:
         graph = tool.with_input_shapes(graph, [_parse_shape(text) for text in shapes])
     result = tool.export(graph, target, name, abi)
