@@ -7,15 +7,7 @@ from zeropoint.ops.bits import Bitcast, BitwiseXor, ShiftRight
 from zeropoint.ops.broadcast import Broadcast
 from zeropoint.ops.contraction import Conv2D, FullyConnected, TransposeConv2D
 from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize, RequantizeInFloat
-from zeropoint.ops.detection import (
-    ChooseBoxes,
-    Decay,
-    DetectBoxes,
-    ProposeBoxes,
-    SuppressBoxes,
-    Suppression,
-    TransformBoxes,
-)
+from zeropoint.ops.detection import ChooseBoxes, DetectBoxes, ProposeBoxes, SuppressBoxes, TransformBoxes
 from zeropoint.ops.keypoints import Extent
 from zeropoint.ops.matmul import BatchMatMul
 from zeropoint.ops.movement import Concatenate, GatherNd, MirrorPad, Pad, Reinterpret, Reshape, Slice, Transpose
@@ -29,6 +21,7 @@ from zeropoint.ops.searching import Densify, HashBits, HashtableLookup, Multinom
 from zeropoint.ops.selection import Compare, Maximum, Minimum, PRelu, Relation, Select
 from zeropoint.ops.softmax import Softmax
 from zeropoint.ops.spectral import Fourier
+from zeropoint.ops.suppression import Decay, Suppression
 from zeropoint.ops.unary import (
     Abs,
     Ceil,

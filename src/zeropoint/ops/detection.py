@@ -4,10 +4,8 @@ A box is (x1, y1, x2, y2), and an image's size is (height, width). An op that se
 pads its results with zeros and also returns the count. Of equal scores, the earlier box wins.
 """
 
-import enum
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -17,73 +15,11 @@ from zeropoint.errors import InvalidInput, InvalidModel
 from zeropoint.ir import Op, Shape, Tensor, TensorType, define_op
 from zeropoint.ops.checks import expect_dtype, expect_positive, expect_rank, expect_shape
 from zeropoint.ops.searching import best_first
+from zeropoint.ops.suppression import Suppression
 from zeropoint.ops.unary import exp32
 
 _FLOAT32, _INT32 = Element(np.float32), Element(np.int32)
 _INVERTED = "a box ends before it starts"
-
-
-class Decay(enum.Enum):
-    """What a chosen box does to the score of another that it overlaps, by their intersection over union."""
-
-    HARD = "hard"
-    """From the threshold up, the score becomes 0."""
-    LINEAR = "linear"
-    """From the threshold up, the score is multiplied by 1 - overlap."""
-    GAUSSIAN = "gaussian"
-    """The score is multiplied by exp(-overlap^2 / sigma)."""
-    GAUSSIAN_OR_DROP = "gaussian or drop"
-    """The same, but from the threshold up the box is dropped."""
-
-
-@dataclass(frozen=True)
-class Suppression:
-    """Non-maximum suppression: choose the best box, penalize those that overlap it, and repeat."""
-
-    overlap_threshold: float
-    decay: Decay | None = None
-    """None drops a box from the threshold up, whatever its score."""
-    sigma: float = 1.0
-    least_score: float = 0.0
-    """A box is dropped once a decay leaves its score below this."""
-
-    def choose(self, boxes: np.ndarray, scores: np.ndarray, among: np.ndarray, limit: int | None) -> list[int]:
-        """Up to `limit` of the indices `among`, best first. Decays are written to `scores`."""
-        chosen: list[int] = []
-        while among.size and len(chosen) != limit:
-            best = scores[among].argmax()
-            chosen.append(among[best])
-            among = np.delete(among, best)
-            overlap = _overlap(boxes[among], boxes[chosen[-1]])
-            near = overlap >= np.float32(self.overlap_threshold)
-            if self.decay is None:
-                among = among[~near]
-                continue
-            if self.decay is Decay.GAUSSIAN_OR_DROP:
-                among, overlap = among[~near], np.nan_to_num(overlap[~near])
-            if self.decay in (Decay.GAUSSIAN, Decay.GAUSSIAN_OR_DROP):
-                scores[among] *= exp32(-overlap * overlap / np.float32(self.sigma))
-            else:
-                scores[among[near]] *= 0 if self.decay is Decay.HARD else 1 - overlap[near]
-            among = among[scores[among] >= np.float32(self.least_score)]
-        return chosen
-
-    def choose_by_class(
-        self, boxes: np.ndarray, scores: np.ndarray, threshold: float, class_limit: int | None, limit: int | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and classes of the best boxes [rows, classes, 4], best first. Class 0 is the background."""
-        pairs = []
-        for label in range(1, scores.shape[1]):
-            among = np.flatnonzero(scores[:, label] > np.float32(threshold))
-            pairs += [(row, label) for row in self.choose(boxes[:, label], scores[:, label], among, class_limit)]
-        rows, labels = np.array(pairs, np.int64).reshape(-1, 2).T
-        order = best_first(scores[rows, labels])[:limit]
-        return rows[order], labels[order]
-
-
-def _overlap(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
-    shared = np.maximum(np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2]), 0).prod(1)
-    return shared / ((boxes[:, 2:] - boxes[:, :2]).prod(1) + (box[2:] - box[:2]).prod() - shared)
 
 
 def _refuse_inverted(boxes: np.ndarray) -> None:

@@ -147,6 +147,6 @@ def _fake_quant(c: Context, x: Term) -> Term:
     top = np.float32(2**bits - 1)
     scale = (high - low) / top
     zero = round_away(np.clip(-low / scale, 0, top))
-    low, high = float(-zero * scale), float((top - zero) * scale)
-    steps = ((x.apply(ops.Clamp(low, high)) - low) * float(1 / scale)).apply(ops.Quantize(_WHOLE_NUMBERS))
-    return steps.cast(np.float32) * float(scale) + low
+    first, last = float(-zero * scale), float((top - zero) * scale)
+    steps = ((x.apply(ops.Clamp(first, last)) - first) * float(1 / scale)).apply(ops.Quantize(_WHOLE_NUMBERS))
+    return steps.cast(np.float32) * float(scale) + first
