@@ -97,5 +97,5 @@ class Builder:
         traced |= self._traced
         traced |= {name: value for name, value in zip(names, outputs, strict=True) if value not in known}
         graph = Graph(tuple(self._inputs), outputs, tuple(self._nodes), tuple(names), traced)
-        graph.check()
+        graph.check(types=False)  # They were inferred as the ops were added.
         return graph

@@ -136,8 +136,8 @@ class Graph:
                 readers[value].append(node)
         return readers
 
-    def check(self) -> None:
-        """Refuse a graph that reads a value before it exists, makes one twice, or misstates a type."""
+    def check(self, types: bool = True) -> None:
+        """Refuse a graph that reads a value before it exists, makes one twice, or (with `types`) misstates a type."""
         for variable in self.state:
             if not variable.before.type.dtype == variable.after.type.dtype == variable.initial.dtype:
                 raise InvalidModel(f"the state {variable.name!r} does not keep one dtype")
@@ -149,8 +149,8 @@ class Graph:
                     raise InvalidModel("it reads a value that is not an input, a constant or an earlier result")
                 if known.intersection(node.outputs):
                     raise InvalidModel("its result already has another source")
-                inferred = node.op.output_types([value.type for value in node.inputs])
-                if inferred != tuple(value.type for value in node.outputs):
+                stated = tuple(value.type for value in node.outputs)
+                if types and (inferred := node.op.output_types([value.type for value in node.inputs])) != stated:
                     raise InvalidModel(f"its result must have type {', '.join(map(str, inferred))}")
             known.update(node.outputs)
         if any(value.data is None and value not in known for value in whole.outputs):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform, get_origin
 
 import numpy as np
 
@@ -63,5 +63,7 @@ OpClass = TypeVar("OpClass", bound=type[Op])
 @dataclass_transform(frozen_default=True)
 def define_op(cls: OpClass) -> OpClass:
     """Make the annotated names of an op class its immutable attributes."""
-    dataclass(frozen=True)(cls)
+    # A class that adds none inherits working methods, and making new ones would double the time that importing takes.
+    if any(get_origin(hint) is not ClassVar for hint in cls.__annotations__.values()):
+        dataclass(frozen=True)(cls)
     return cls

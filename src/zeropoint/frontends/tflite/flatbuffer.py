@@ -1,5 +1,6 @@
 """A FlatBuffers reader that checks every offset against the file before it follows it."""
 
+import functools
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -20,8 +21,16 @@ def span(data: bytes, start: int, size: int, what: str) -> memoryview:
     return memoryview(data)[start : start + size]
 
 
+@functools.cache
+def _layout(code: str) -> struct.Struct:
+    return struct.Struct(f"<{code}")
+
+
 def _unpack(code: str, data: bytes, position: int) -> Any:
-    return struct.unpack(f"<{code}", span(data, position, struct.calcsize(code), "a field"))[0]
+    layout = _layout(code)
+    if not 0 <= position <= len(data) - layout.size:
+        span(data, position, layout.size, "a field")
+    return layout.unpack_from(data, position)[0]
 
 
 class _Budget:
@@ -50,9 +59,7 @@ class Table:
         self._budget.spend(slots // 8)
 
     def _position(self, slot: int) -> int | None:
-        if 2 * slot >= len(self._offsets):
-            return None
-        offset: int = struct.unpack_from("<H", self._offsets, 2 * slot)[0]
+        offset = int.from_bytes(self._offsets[2 * slot : 2 * slot + 2], "little")
         return self._start + offset if offset else None
 
     def slots(self) -> list[int]:
