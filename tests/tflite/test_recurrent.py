@@ -75,6 +75,14 @@ def test_svdf(kind, rng):
         assert_like_litert(svdf(rng, kind), rng, backend)
 
 
+def test_a_sequence_that_is_too_long_to_compile_is_refused(rng):
+    operator = rnn(rng, "UNIDIRECTIONAL_SEQUENCE_RNN", "float")
+    x, operator.options["time_major"] = operator.inputs[0], True
+    x.shape = (10**6, operator.inputs[4].shape[0], x.shape[2])
+    with pytest.raises(zeropoint.UnsupportedModel, match="1,000,000 steps"):
+        zeropoint.read(bytes(Model(operator)))
+
+
 def circular_buffer(cycles):
     queue = Tensor("int8", (1, 3, 1, 2), 0.5, -1, is_state=True)
     frame = variable([[[[1, 2]]]], "int8", 0.5, -1)

@@ -30,6 +30,6 @@ def test_the_integer_lstm(backend):
 
 @pytest.mark.parametrize("backend_name", ["reference", "native"])
 def test_the_model_with_four_loops(backend_name):
-    session, golden = loaded("ocr_lstm_hybrid", backend=backend_name)
+    session, golden = loaded("ocr_lstm_hybrid", backend=backend_name, strict=True)
     # The outputs are probabilities. A last bit in a float can move an input of a later layer by a whole int8 step.
     np.testing.assert_allclose(session.run(golden["in0"])[0], golden["out0"], 0, 1e-3, strict=True)

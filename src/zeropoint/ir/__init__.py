@@ -1,7 +1,7 @@
 """The one immutable IR that every front end produces and both back ends consume."""
 
 from zeropoint.ir.builder import Builder
-from zeropoint.ir.graph import Graph, Node, Origin, Resizer, State, Value
+from zeropoint.ir.graph import Graph, Node, Origin, Resizer, State, Value, needed_nodes
 from zeropoint.ir.op import Op, define_op
 from zeropoint.ir.types import Shape, Tensor, TensorType
 
@@ -18,4 +18,5 @@ __all__ = [
     "TensorType",
     "Value",
     "define_op",
+    "needed_nodes",
 ]

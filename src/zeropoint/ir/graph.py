@@ -1,7 +1,7 @@
 """Values, nodes and graphs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -63,6 +63,16 @@ class Node:
     @property
     def macs(self) -> int:
         return self.op.macs([value.type for value in self.inputs], self.outputs[0].type)
+
+
+def needed_nodes(nodes: Sequence[Node], outputs: Iterable[Value]) -> tuple[Node, ...]:
+    """Those that the outputs depend on, in order."""
+    needed, kept = set(outputs), []
+    for node in reversed(nodes):
+        if needed.intersection(node.outputs):
+            needed.update(node.inputs)
+            kept.append(node)
+    return tuple(reversed(kept))
 
 
 class Resizer(Protocol):

@@ -10,7 +10,7 @@ from zeropoint.ir import Graph, Node, Op, Origin, Tensor, TensorType, Value, def
 from zeropoint.ops.checks import expect_positive
 from zeropoint.ops.terms import Term
 
-_MAX_STEPS = 4096  # The body's code is shared, but its calls are listed for each step.
+_MAX_CALLS = 200_000  # The body's code is shared, but its calls are listed for each item.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,11 @@ class Body:
         nodes = tuple(Node(op, named(inputs), named(outputs), origin) for op, inputs, outputs, origin in self.nodes)
         return Graph(named(range(self.inputs)), named(self.outputs), nodes)
 
+    def calls(self) -> int:
+        """The ops that run for one item, those of inner loops and the loop's own two included."""
+        inner = (op.body.calls() * self.values[x[0]][0].shape[0] for op, x, _, _ in self.nodes if isinstance(op, Scan))
+        return 2 + len(self.nodes) + sum(inner)
+
     def evaluate(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         arrays = {number: data for number, (_, data) in enumerate(self.values) if data is not None}
         arrays |= enumerate(inputs)
@@ -63,8 +68,8 @@ class Scan(Op):
 
     def infer(self, sequence: TensorType, *others: TensorType) -> tuple[TensorType, ...]:
         expect_positive("length of the sequence", sequence.shape[:1] or (0,))
-        if sequence.shape[0] > _MAX_STEPS:
-            raise UnsupportedModel(f"the sequence has {sequence.shape[0]:,} steps, and the limit is {_MAX_STEPS:,}")
+        if sequence.shape[0] > (most := _MAX_CALLS // self.body.calls()):
+            raise UnsupportedModel(f"the sequence has {sequence.shape[0]:,} steps, and this layer's limit is {most:,}")
         types = [type_ for type_, _ in self.body.values]
         carried = [types[number] for number in self.body.outputs]
         given = [sequence.with_shape(sequence.shape[1:]), *others]

@@ -8,7 +8,7 @@ import numpy as np
 
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.program import Compute, LeadingRows, NotYetKnown, Program, Slot
-from zeropoint.ir import Builder, Graph, Shape, TensorType, Value
+from zeropoint.ir import Builder, Graph, Shape, TensorType, Value, needed_nodes
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,6 @@ class StageTranslation:
 
 def _pruned(graph: Graph) -> Graph:
     """Without the inputs and nodes that no output needs, such as parameters and an abandoned step's nodes."""
-    needed, nodes = set(graph.outputs), []
-    for node in reversed(graph.nodes):
-        if needed.intersection(node.outputs):
-            needed.update(node.inputs)
-            nodes.append(node)
-    inputs = tuple(value for value in graph.inputs if value in needed)
-    return dataclasses.replace(graph, inputs=inputs, nodes=tuple(reversed(nodes)), traced={})
+    nodes = needed_nodes(graph.nodes, graph.outputs)
+    needed = {*graph.outputs, *(value for node in nodes for value in node.inputs)}
+    return dataclasses.replace(graph, inputs=tuple(x for x in graph.inputs if x in needed), nodes=nodes, traced={})

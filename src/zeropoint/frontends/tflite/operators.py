@@ -8,7 +8,7 @@ import numpy as np
 from zeropoint import ops
 from zeropoint.arithmetic import Arithmetic
 from zeropoint.errors import InvalidModel, located
-from zeropoint.frontends.program import Compute, If, LeadingRows, Program, Scope, Slot, Step, While
+from zeropoint.frontends.program import Compute, If, LeadingRows, NotYetKnown, Program, Scope, Slot, Step, While
 from zeropoint.frontends.tflite import rules  # noqa: F401  (it fills RULES)
 from zeropoint.frontends.tflite.context import VARIANTS, Context, checked_rule
 from zeropoint.frontends.tflite.model import OperatorRecord, Subgraph, TensorRecord
@@ -31,14 +31,31 @@ def translate_operator(
     if len(results) != len(operator.outputs):
         raise InvalidModel(f"it has {len(operator.outputs)} outputs, but gives {len(results)}")
     return [
-        _as_declared(builder, record, y)
+        as_declared(builder, record, y)
         if isinstance(y, Value)
-        else LeadingRows(_as_declared(builder, record, y.padded), y.count)
+        else LeadingRows(as_declared(builder, record, y.padded), y.count)
         for record, y in zip(operator.outputs, results, strict=True)
     ]
 
 
-def _as_declared(builder: Builder, record: TensorRecord, value: Value) -> Value:
+def translate_statically(
+    operator: OperatorRecord, arithmetic: Arithmetic, builder: Builder, value_of: Callable[[TensorRecord], Value]
+) -> list[Value]:
+    """Raises `NotYetKnown` if the operator cannot be part of a static graph."""
+
+    def constant_contents(value: Value) -> np.ndarray:
+        if value.data is None:
+            raise NotYetKnown
+        return value.data
+
+    results = [] if operator.bodies else translate_operator(operator, arithmetic, builder, value_of, constant_contents)
+    values = [result for result in results if isinstance(result, Value)]
+    if len(values) != len(operator.outputs):
+        raise NotYetKnown
+    return values
+
+
+def as_declared(builder: Builder, record: TensorRecord, value: Value) -> Value:
     """LiteRT's data-moving kernels copy bytes, even if the output is quantized unlike the input."""
     declared = record.element()
     if declared.dtype != value.type.dtype:

@@ -9,10 +9,11 @@ import numpy as np
 
 from zeropoint.arithmetic import Arithmetic
 from zeropoint.errors import InvalidModel, UnsupportedModel, UnsupportedParts, located
-from zeropoint.frontends.program import LeadingRows, NotYetKnown, staged_graph
+from zeropoint.frontends.program import NotYetKnown, staged_graph
 from zeropoint.frontends.tflite.dataflow import UNTRACED, Dataflow
+from zeropoint.frontends.tflite.loops import counted_loop
 from zeropoint.frontends.tflite.model import OperatorRecord, Subgraph, TensorRecord, parse, signatures
-from zeropoint.frontends.tflite.operators import constant_of, program_of, translate_operator
+from zeropoint.frontends.tflite.operators import constant_of, program_of, translate_statically
 from zeropoint.ir import Builder, Graph, Origin, Shape, Value
 
 
@@ -124,12 +125,6 @@ class _AlreadyReported(Exception):
     """An operator reads a tensor that is unknown because of an earlier refusal."""
 
 
-def _constant_contents(value: Value) -> np.ndarray:
-    if value.data is None:
-        raise NotYetKnown
-    return value.data
-
-
 class _Translation:
     """Translates operators into one graph. Where that fails it goes on, so that all refusals are reported at once."""
 
@@ -157,16 +152,13 @@ class _Translation:
     def run(self, operators: Sequence[OperatorRecord]) -> None:
         for operator in operators:
             with self._standing_in(operator), self.builder.operator(operator.origin):
-                if operator.bodies:
-                    self._check_bodies(operator)
-                    raise NotYetKnown
-                results = translate_operator(
-                    operator, self._arithmetic, self.builder, self.value_of, _constant_contents
-                )
-                if any(isinstance(result, LeadingRows) for result in results):
-                    raise NotYetKnown
+                self._check_bodies(operator)
+                if operator.origin.name == "WHILE":
+                    given = [self.value_of(x) for x in operator.inputs if x]
+                    results = counted_loop(operator, given, self._arithmetic, self.builder)
+                else:
+                    results = translate_statically(operator, self._arithmetic, self.builder, self.value_of)
                 for record, result in zip(operator.outputs, results, strict=True):
-                    assert isinstance(result, Value)
                     self._define(record, result)
 
     def refuse_unsupported(self) -> None:

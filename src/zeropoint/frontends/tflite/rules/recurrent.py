@@ -42,7 +42,7 @@ _CELL = [
     "projection",
     "projection_bias",
 ]
-_LSTM = ["input", *_CELL, "state", "cell", *_each_gate("{}_norm")]
+LSTM_ROLES = ["input", *_CELL, "state", "cell", *_each_gate("{}_norm")]
 _BIDIRECTIONAL_LSTM = ["input", *_both(_CELL), *_both(["state", "cell"]), "aux_input", *_both(_each_gate("aux_to_{}"))]
 _RNN = ["input", "weights", "recurrent", "bias", "state"]
 _BIDIRECTIONAL_RNN = ["input", *_both(_RNN[1:]), "aux_input", *_both(["aux_weights"])]
@@ -53,7 +53,7 @@ _TIME_MAJOR = Field("time_major", "?")
 _CLIPPED = _ACTIVATION, Field("cell_clip", "f"), Field("projection_clip", "f")
 
 
-class _Operands(Roles):
+class Operands(Roles):
     def __init__(self, context: Context, roles: Sequence[str]) -> None:
         self.context = context
         self._positions = {role: position for position, role in enumerate(roles)}
@@ -109,10 +109,10 @@ def _real(weights: Term) -> Term:
 
 def _recurrent(
     name: str, version: int, roles: Sequence[str], least: int, options: Options
-) -> Callable[[Callable[[_Operands], Sequence[Term]]], Callable[[_Operands], Sequence[Term]]]:
-    def register(translate: Callable[[_Operands], Sequence[Term]]) -> Callable[[_Operands], Sequence[Term]]:
+) -> Callable[[Callable[[Operands], Sequence[Term]]], Callable[[Operands], Sequence[Term]]]:
+    def register(translate: Callable[[Operands], Sequence[Term]]) -> Callable[[Operands], Sequence[Term]]:
         def translation(c: Context) -> list[Value]:
-            return [term.value for term in translate(_Operands(c, roles))]
+            return [term.value for term in translate(Operands(c, roles))]
 
         state = [i for i, role in enumerate(roles) if role in ("state", "cell", *_both(["state", "cell"]))]
         rule(name, version, (least, len(roles)), options, state)(translation)
@@ -121,11 +121,11 @@ def _recurrent(
     return register
 
 
-def _rnn(c: _Operands, sequences: Sequence[Term], prefix: str = "") -> tuple[Term, ...]:
+def _rnn(c: Operands, sequences: Sequence[Term], prefix: str = "") -> tuple[Term, ...]:
     return recurrent.rnn(sequences, *cells.rnn_layer(c, sequences, prefix), c.activation, c.dense)
 
 
-def _lstm(c: _Operands, sequences: Sequence[Term], prefix: str = "") -> tuple[Term, ...]:
+def _lstm(c: Operands, sequences: Sequence[Term], prefix: str = "") -> tuple[Term, ...]:
     layer, output, cell = cells.lstm_layer(c, sequences, prefix)
     if not sequences[0].element.is_float and not prefix:
         return _integer_lstm(c, sequences[0], layer, output, cell)
@@ -136,7 +136,7 @@ def _lstm(c: _Operands, sequences: Sequence[Term], prefix: str = "") -> tuple[Te
     return recurrent.lstm(sequences, dataclasses.replace(layer, gates=gates), output, cell, c.activation, c.dense)
 
 
-def _integer_lstm(c: _Operands, x: Term, layer: Lstm, output: Term, cell: Term) -> tuple[Term, ...]:
+def _integer_lstm(c: Operands, x: Term, layer: Lstm, output: Term, cell: Term) -> tuple[Term, ...]:
     """The intermediate tensors give the scale of each gate's sum, and the quantization of the projection's input."""
     inside = c.context.record.intermediates
     if len(inside) != 5 or x.element.dtype != np.int8:
@@ -157,7 +157,7 @@ def _integer_lstm(c: _Operands, x: Term, layer: Lstm, output: Term, cell: Term) 
     return integer_lstm(x, layer, output, cell, scales, Element(np.int8, hidden), c.context.output)
 
 
-def _as_applied(c: _Operands, peephole: Term, output: Term, cell: Term) -> Term:
+def _as_applied(c: Operands, peephole: Term, output: Term, cell: Term) -> Term:
     """LiteRT's integer kernel takes the rows of the cell to be as long as those of the output."""
     (batch, units), size = cell.shape, output.shape[1]
     if size > units:
@@ -168,13 +168,13 @@ def _as_applied(c: _Operands, peephole: Term, output: Term, cell: Term) -> Term:
 
 
 @_recurrent("RNN", 3, _RNN, 5, Options(7, (_ACTIVATION, _ASYMMETRIC)))
-def _rnn_step(c: _Operands) -> list[Term]:
+def _rnn_step(c: Operands) -> list[Term]:
     _, state = _rnn(c, [cells.sequence(c, rank=2)])
     return [state, state]
 
 
-@_recurrent("LSTM", 4, _LSTM, 5, Options(14, (*_CLIPPED, Field("kernel_type", "b"), _ASYMMETRIC)))
-def _lstm_step(c: _Operands) -> list[Term]:
+@_recurrent("LSTM", 4, LSTM_ROLES, 5, Options(14, (*_CLIPPED, Field("kernel_type", "b"), _ASYMMETRIC)))
+def _lstm_step(c: Operands) -> list[Term]:
     if c.scalar("kernel_type"):
         raise UnsupportedModel("the basic kernel type is not supported", "convert the model with a current converter")
     _, output, cell = _lstm(c, [cells.sequence(c, rank=2)])
@@ -185,11 +185,11 @@ def _lstm_step(c: _Operands) -> list[Term]:
 @_recurrent(
     "UNIDIRECTIONAL_SEQUENCE_LSTM",
     4,
-    _LSTM,
+    LSTM_ROLES,
     20,
     Options(71, (*_CLIPPED, _TIME_MAJOR, _ASYMMETRIC, Field("diagonal", "?"))),
 )
-def _unidirectional(c: _Operands) -> list[Term]:
+def _unidirectional(c: Operands) -> list[Term]:
     if c.scalar("diagonal"):
         raise UnsupportedModel("diagonal recurrent weights are not supported")
     outputs, *states = (_lstm if "cell" in c else _rnn)(c, [cells.sequence(c)])
@@ -210,13 +210,13 @@ def _unidirectional(c: _Operands) -> list[Term]:
     48,
     Options(69, (*_CLIPPED, _MERGE, Field("time_major", "?", True), _ASYMMETRIC)),
 )
-def _bidirectional(c: _Operands) -> list[Term]:
+def _bidirectional(c: Operands) -> list[Term]:
     outputs, states = cells.bidirectional(c, functools.partial(_lstm if "fw_cell" in c else _rnn, c))
     return outputs + states
 
 
 @_recurrent("SVDF", 4, _SVDF, 5, Options(6, (Field("rank", "i"), _ACTIVATION, _ASYMMETRIC)))
-def _svdf(c: _Operands) -> list[Term]:
+def _svdf(c: Operands) -> list[Term]:
     """The state holds each filter's latest features, oldest first."""
     x, features, times, bias, state = cells.svdf_operands(c)
     earlier = state.reshape(x.shape[0], *times.shape).take(2, range(1, times.shape[1]))
@@ -237,3 +237,6 @@ def _svdf(c: _Operands) -> list[Term]:
         scale = ratio(state.element.scale, times.element.scale, output.scale)
         y = saturate(rescaled(sums, scale) + output.zero_point, output)
     return [y, window.reshape(*state.shape)]
+
+
+_LSTM, _Operands = LSTM_ROLES, Operands
