@@ -63,6 +63,13 @@ def test_the_figures_add_up_over_the_runs():
     assert (found.float_range, found.output_range) == ((-0.375, 9.25), (-57, 6.75))
 
 
+@pytest.mark.parametrize(("top", "clamped"), [(6, 0), (5, 0.25)])
+def test_a_range_that_stands_for_an_activation_is_no_error(top, clamped):
+    inputs = [variable(np.zeros(4), "int8", 0.1), constant([0], "int8", 0.1)]
+    model = Model(Operator("ADD", inputs, [Tensor("int8", (), top / 255, -128)]))
+    assert blame(bytes(model), [np.int8([-50, 10, 20, 100])]).ranking[0].clamped == clamped
+
+
 def test_a_copy_into_another_scale_is_no_rounding_error():
     model = copying((4,), "int8", 1.0)
     model.outputs[0].scale = 2.0

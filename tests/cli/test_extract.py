@@ -128,6 +128,18 @@ def test_refusals_leave_no_file(cli, arguments, phrase):
     assert not list(Path().iterdir())
 
 
+def test_a_refusal_numbers_operators_as_the_whole_model_does():
+    x, y = variable([1], "uint8", 0.5), Tensor("uint8", (), 0.5)
+    model = Model(Operator("RELU", [x], [y]), Operator("QUANTIZE", [y], [Tensor("int8", (), 0.5)]))
+    with pytest.raises(zeropoint.UnsupportedModel, match=r"operator 1 \(QUANTIZE\)"):
+        extract(bytes(model), 1).spec()
+
+
+def test_operators_on_variables_are_refused():
+    with pytest.raises(zeropoint.UnsupportedModel, match=r"operator 16 \(ASSIGN_VARIABLE\).*cannot stand alone"):
+        extract(shared("models/tflite/vad_streaming_int8.tflite"), range(16, 18))
+
+
 @pytest.mark.parametrize(
     ("operator", "phrase"),
     [

@@ -10,8 +10,10 @@ import zlib
 import numpy as np
 import pytest
 from support.compare import assert_identical
+from support.litert import run_litert
 from support.needs import shared
 from support.random_operators import GENERATORS
+from support.recurrent import lstm
 from support.runtimes import RUNTIMES
 from support.tflite_writer import RELU1, Model, Operator, Tensor, constant, variable
 
@@ -20,12 +22,14 @@ import zeropoint
 MODELS = int(os.environ.get("ZEROPOINT_TEST_MODELS", 12))
 TINY = [f"tiny_{name}_int8" for name in ("ad", "kws", "resnet8", "resnet_large", "vww")]
 LAYERS = ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"]
-BOTH = [*LAYERS, "ADD", "SUB", "MUL", "MEAN", "LOGISTIC", "SOFTMAX"]
+BOTH = [*LAYERS, "ADD", "SUB", "MUL", "MEAN", "LOGISTIC", "TANH", "SOFTMAX", "RESIZE_BILINEAR"]
 CASES = [
     *(("xnnpack", name, dtype) for name in [*BOTH, "QUANTIZE"] for dtype in ("int8", "uint8")),
     *(("xnnpack", "QUANTIZE", f"{dtype} to {dtype}") for dtype in ("int8", "uint8")),
+    *(("xnnpack", name, dtype) for name in ("LEAKY_RELU", "SUM") for dtype in ("int8", "uint8")),
     ("xnnpack", "SOFTMAX", "int8 to int16"),
-    *(("tflm", name, "int8") for name in [*BOTH, "RESIZE_BILINEAR"]),
+    ("xnnpack", "ELU", "int8"),
+    *(("tflm", name, "int8") for name in [*BOTH, "RELU6"]),
     *(("tflm", name, "int16") for name in ("ADD", "SUB", "MUL")),
     ("tflm", "QUANTIZE", "int8 to int8"),
 ]
@@ -45,7 +49,9 @@ def run_peer(model, arithmetic):
 
 
 def as_converters_write_it(operator):
-    """Constant weights and a bias, and no axis on a single scale."""
+    """Constant weights and a bias, no axis on a single scale, and a resize that keeps its scale."""
+    if operator.name == "RESIZE_BILINEAR":
+        operator.outputs = [operator.inputs[0].like()]
     if operator.name in LAYERS:
         x = operator.inputs[2 if operator.name == "TRANSPOSE_CONV" else 0]
         for other in filter(None, operator.inputs):
@@ -81,7 +87,8 @@ def test_the_ops_of_an_arithmetic_are_native(arithmetic, name, dtype, target):
 
 
 @pytest.mark.parametrize(
-    ("arithmetic", "name"), [(a, name) for a in RUNTIMES for name in TINY] + [("xnnpack", "mobilenet_v2_int8")]
+    ("arithmetic", "name"),
+    [(a, name) for a in RUNTIMES for name in TINY] + [("xnnpack", "mobilenet_v2_int8"), ("tflm", "lstm_mnist_int8")],
 )
 def test_a_whole_model_equals_the_runtime(arithmetic, name, rng):
     data = shared(f"models/tflite/{name}.tflite").read_bytes()
@@ -95,6 +102,31 @@ def test_a_whole_model_equals_the_runtime(arithmetic, name, rng):
         assert_identical(session.run(x.astype(real.dtype))[0], expected, f"with noise {noise}")
         outputs.add(expected.tobytes())
     assert len(outputs) > 8, "saturated outputs would hide a difference"
+
+
+def test_an_lstm_equals_tflite_micro_from_run_to_run(backend, rng):
+    for _ in range(MODELS // 2 if backend.get("backend") == "reference" else 1):
+        model = Model(lstm(rng, "UNIDIRECTIONAL_SEQUENCE_LSTM", "integer"))
+        session = zeropoint.load(bytes(model), arithmetic="tflm", **backend)
+        model.outputs[0].shape = session.outputs[0].shape
+        for inside in model.operators[0].intermediates:
+            inside.shape = (0,)
+        runtime = RUNTIMES["tflm"](model)
+        for x in (model.feeds[0], ~model.feeds[0]):
+            assert_identical(session.run(x)[0], runtime(x)[0], str(model))
+
+
+@pytest.mark.parametrize("shift", [31, 32, 63, 90, 103])
+def test_a_vast_multiplier_wraps_as_in_litert(shift, backend):
+    """A dead branch of a real model has a MUL whose output scale is 1e-33."""
+    inputs = [variable(EVERY_BYTE[:, None], "int8", 0.75), variable([-3, 0, 1, 2], "int8", 1.0)]
+    model = Model(Operator("MUL", inputs, [Tensor("int8", (), 2.0**-shift)]))
+    assert_identical(run(model, "litert", backend), run_litert(model)[0])
+
+
+def test_an_onnx_model_has_only_its_own_arithmetic():
+    with pytest.raises(zeropoint.InvalidInput, match="only in the arithmetic 'onnxruntime'"):
+        zeropoint.read(shared("models/onnx/mnist_qop_u8s8.onnx"), "tflm")
 
 
 def _logistic():

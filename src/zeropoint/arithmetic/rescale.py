@@ -56,10 +56,18 @@ class Rescale:
 
     @classmethod
     def of_product(cls, a: ArrayLike, b: ArrayLike, output: float, rounding: Rounding) -> Self:
-        """The rescale from a product of values with scales a and b to the output's scale."""
+        """The rescale from a product of values with scales a and b to the output's scale.
+
+        Converters give a dead branch an output scale near 0, so this takes multipliers beyond the usual limit. The
+        float rules then saturate, and DOUBLE takes its shift modulo 32, as compiled code on x86-64 does.
+        """
         precision = np.float32 if rounding is Rounding.FLOAT32 else np.float64
         with np.errstate(over="ignore"):
-            return cls.of(np.asarray(a, precision) * np.asarray(b, precision) / precision(output), rounding)
+            real = np.asarray(np.asarray(a, precision) * np.asarray(b, precision) / precision(output), np.float64)
+        if rounding is Rounding.SINGLE or not np.isfinite(real).all():
+            return cls.of(real, rounding)
+        multiplier, shift = split_multiplier(real)
+        return cls(rounding, real, multiplier, np.where(shift > 0, shift % 32, shift))
 
     @classmethod
     def fixed(cls, multiplier: ArrayLike, shift: ArrayLike, rounding: Rounding) -> Self:

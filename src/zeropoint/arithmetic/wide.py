@@ -16,7 +16,7 @@ def is_fixed_point(rule: Rescale) -> bool:
 
 def shortened(rule: Rescale) -> tuple[np.ndarray, np.ndarray]:
     """(m, s) with real = m / 2^s. The multiplier has only 15 bits, so that a 48-bit sum times it fits 64."""
-    if (rule.shift > 14).any():
+    if ((rule.shift > 14) | (rule.real >= 2**14)).any():
         raise UnsupportedModel(f"the scales give a multiplier of {rule.real.max():.6g}, and the limit is 2^14")
     return np.minimum((rule.multiplier + 2**15) >> 16, 2**15 - 1), 15 - rule.shift
 

@@ -1,6 +1,5 @@
 """`zeropoint blame`."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,6 @@ import typer
 
 from zeropoint.cli import options, photo_options
 from zeropoint.cli.output import print_json, print_table, say
-from zeropoint.errors import InvalidInput
 
 if TYPE_CHECKING:
     import numpy as np
@@ -40,12 +38,12 @@ def blame(
     from zeropoint.api import load
     from zeropoint.tools.blame import blame
     from zeropoint.tools.blame_report import COLUMNS, remarks, row, verdict, write_blame_page
+    from zeropoint.tools.files import refuse_to_overwrite
     from zeropoint.tools.inputs import read_cases
     from zeropoint.tools.photos import Normalization
 
     normalization = Normalization(photo_options.numbers("--mean", mean), photo_options.numbers("--std", std))
-    if html and os.path.realpath(html) in map(os.path.realpath, [model, *files]):
-        raise InvalidInput(f"{html} is one of the files to read", "save the page under another name")
+    refuse_to_overwrite(html, [model, *files])
     session, notes = load(model, "reference", arithmetic=arithmetic), dict[str, None]()
 
     def runs() -> Iterator[list["np.ndarray"]]:

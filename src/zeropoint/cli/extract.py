@@ -1,6 +1,5 @@
 """`zeropoint extract`."""
 
-import os
 import re
 from pathlib import Path
 from typing import Annotated
@@ -39,6 +38,7 @@ def extract(
     """
     from zeropoint.api import load
     from zeropoint.tools.extract import destinations, extract
+    from zeropoint.tools.files import refuse_to_overwrite
     from zeropoint.tools.inputs import read_one_case
     from zeropoint.tools.photos import Normalization
 
@@ -46,8 +46,7 @@ def extract(
         raise InvalidInput(f"--operators takes a number or a range such as 4-7, not {operators!r}")
     normalization = Normalization(photo_options.numbers("--mean", mean), photo_options.numbers("--std", std))
     for path in destinations(output):
-        if os.path.realpath(path) in map(os.path.realpath, [model, *(files or [])]):
-            raise InvalidInput(f"{path} is one of the files to read", "save the test under another name")
+        refuse_to_overwrite(path, [model, *(files or [])])
     case = read_one_case(load(model, "reference", arithmetic=arithmetic), files, normalization) if files else None
     notes = case.notes if case else ["the model ran on seeded random values"]
     numbers = range(int(match[1]), int(match[2] or match[1]) + 1)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from zeropoint.api import load
-from zeropoint.arithmetic import Element, Quantization
+from zeropoint.arithmetic import Activation, Element, Quantization
 from zeropoint.errors import Error, InvalidInput, UnsupportedModel, located
 from zeropoint.frontends.files import ModelSource
 from zeropoint.frontends.tflite import parse
+from zeropoint.frontends.tflite.context import RULES
 from zeropoint.frontends.tflite.model import OperatorRecord, Subgraph, TensorRecord
 from zeropoint.frontends.tflite.writer import holding, write_tflite
 from zeropoint.tools.biases import StaleBias, bias_of, with_fitting_biases
@@ -84,7 +85,7 @@ def blame(
         whole, session = parse(data)[0], load(data, backend, target, threads, arithmetic)
     if isinstance(inputs, np.ndarray):
         raise InvalidInput("the inputs are a list with an item for each run, not one array", "write [x]")
-    operators = [operator for operator in whole.operators if any(map(_is_scaled, operator.outputs))]
+    operators = [op for op in whole.operators if any(map(_is_scaled, op.outputs)) and op.origin.name != "READ_VARIABLE"]
     if not operators:
         with located(source):
             raise UnsupportedModel("no operator of the model has a quantized result")
@@ -105,7 +106,8 @@ def blame(
                 continue
             for y, real in zip(operator.outputs, results, strict=True):
                 if _is_scaled(y) and real.size:
-                    tallies.setdefault((operator, y), _Tally(y.element())).add(trace[y.index], real)
+                    meant = np.clip(real, *_implied_activation(operator, y.element()).value)
+                    tallies.setdefault((operator, y), _Tally(y.element())).add(trace[y.index], meant)
     if not runs:
         raise InvalidInput("there are no inputs to run the model on")
     findings = [tally.finding(operator, y) for (operator, y), tally in tallies.items() if operator not in reasons]
@@ -117,6 +119,15 @@ def blame(
 def _is_scaled(x: TensorRecord) -> bool:
     """Whether an integer tensor has one scale."""
     return x.scales.size == 1 and not x.unsupported and x.element().is_quantized
+
+
+def _implied_activation(operator: OperatorRecord, output: Element) -> Activation:
+    """Converters drop a fused activation whose bounds are those of the output's range."""
+    low, high = output.limits
+    can_fuse = any(field.name == "activation" for field in RULES[operator.origin.name].options.fields)
+    if not can_fuse or output.zero_point != low:
+        return Activation.NONE
+    return Activation.RELU6 if abs(6 / output.scale - (high - low)) <= 1 else Activation.RELU
 
 
 def _real(element: Element, stored: np.ndarray) -> np.ndarray:

@@ -40,7 +40,12 @@ def case_of(graph: Subgraph, inputs: Sequence[np.ndarray], outputs: Sequence[np.
     case = Case("extracted", "", "", None, False, False, 0, main, ())
     if failure := Harness(backend="reference").run(case):
         if failure.operand is None:
-            raise UnsupportedModel(f"NNAPI cannot express this: {failure.message.removeprefix('refused: ')}")
+            cause = failure.message.removeprefix("refused: ")
+            for position, operator in enumerate(graph.operators):  # NNAPI counts from the first operator here.
+                if cause.startswith(place := f"operator {position} ("):
+                    cause = f"operator {operator.origin.index} ({cause.removeprefix(place)}"
+                    break
+            raise UnsupportedModel(f"NNAPI cannot express this: {cause}")
         raise UnsupportedModel(
             f"NNAPI's rounding leads to another result: {failure.message}",
             hint="take fewer operators, or the arithmetic tflm, which is nearest to NNAPI's",

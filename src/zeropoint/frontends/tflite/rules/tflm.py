@@ -1,16 +1,22 @@
 """Where TensorFlow Lite for Microcontrollers differs from LiteRT's reference kernels by more than a `Rounding`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from zeropoint import ops
 from zeropoint.arithmetic import Activation
-from zeropoint.frontends.tflite.context import Context, variant
+from zeropoint.frontends import cells
+from zeropoint.frontends.program import LeadingRows
+from zeropoint.frontends.tflite.context import RULES, Context, variant
+from zeropoint.frontends.tflite.rules.recurrent import _LSTM as LSTM_ROLES
+from zeropoint.frontends.tflite.rules.recurrent import _Operands as Operands
 from zeropoint.frontends.tflite.variants import usual
 from zeropoint.ir import Value
 from zeropoint.ops.checks import expect_per_tensor
 from zeropoint.ops.fixed_sigmoids import FixedLogistic, FixedTanh
+from zeropoint.ops.layered_lstm import layered_lstm
 
 
 @variant("tflm", "ADD")
@@ -37,3 +43,16 @@ def _relu6(c: Context) -> Value:
         return usual(c)
     expect_per_tensor("input", x.type)
     return c.builder.apply(ops.Clamp(*Activation.RELU6.bounds(x.element)), x)
+
+
+@variant("tflm", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+def _lstm(c: Context) -> Value | LeadingRows | Sequence[Value | LeadingRows]:
+    """It has only the LSTM with four gates, and without peepholes, norms or a projection."""
+    operands = Operands(c, LSTM_ROLES)
+    x = cells.sequence(operands)
+    if x.element.dtype == np.int8 and not c.options["diagonal"]:
+        layer, output, cell = cells.lstm_layer(operands, [x])
+        if len(layer.gates) == 4 and not (layer.projection or any(g.peephole or g.norm for g in layer.gates.values())):
+            outputs, *states = layered_lstm(x, layer, output, cell)
+            return [term.value for term in (cells.in_order(operands, outputs), *states)]
+    return RULES[c.record.origin.name].translate(c)
