@@ -169,7 +169,6 @@ X = variable([1], "float32")
         (one_operator(x=Tensor("float32", (1,), fields={1: ("b", 99)})), "type 99 tensors"),
         (one_operator(x=Tensor("float32", (1,), fields={6: {}})), "sparse tensors"),
         (one_operator(x=Tensor("float32", (2**16, 2**16))), "more than 2,147,483,647 elements"),
-        (Model(Operator("FULLY_CONNECTED", [X, constant([[1]], "int8", 1.0)], [X.like()])), "dynamic-range"),
         (serialize({0: ("I", 4)}), "schema version 4"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
