@@ -7,18 +7,18 @@ from zeropoint.ops.binary import Multiply
 from zeropoint.ops.checks import expect_quantized
 from zeropoint.ops.layers import centered, rescaled
 from zeropoint.ops.quantized_lstm import GATE_SCALE, cell_fraction_bits, clip_bounds, products
-from zeropoint.ops.recurrent import Lstm, expect_unrollable, stacked
-from zeropoint.ops.terms import Term
+from zeropoint.ops.recurrent import Lstm
+from zeropoint.ops.scan import scan
+from zeropoint.ops.terms import Term, join
 from zeropoint.ops.unary import Clamp, Logistic, Tanh
 
 _SUM = Element(np.int16, Quantization(GATE_SCALE))
 _GATE = Element(np.int16, Quantization(2.0**-15))
 
 
-def layered_lstm(x: Term, layer: Lstm, output: Term, cell: Term) -> tuple[Term, Term, Term]:
+def layered_lstm(x: Term, layer: Lstm, output: Term, cell: Term) -> tuple[Term, ...]:
     """Every output, the last output and the last cell, for four plain gates and a sequence [time, batch, features]."""
     steps, batch, features = x.shape
-    expect_unrollable(steps)
     expect_quantized("output state", output.element, ["int8"])
     expect_quantized("cell state", cell.element, ["int16"])
     cell_fraction_bits(cell.element)
@@ -27,16 +27,16 @@ def layered_lstm(x: Term, layer: Lstm, output: Term, cell: Term) -> tuple[Term, 
         sums = products(values, weights, bias)
         return rescaled(sums, values.element.scale * weights.element.scale / GATE_SCALE, Rounding.DOUBLE, _SUM)
 
-    rows = x.reshape(steps * batch, features)
-    driven = {name: dense(rows, gate.weights[0], gate.bias).split(0, steps) for name, gate in layer.gates.items()}
-    outputs = []
-    for step in range(steps):
-        sums = {name: driven[name][step] + dense(output, gate.recurrent) for name, gate in layer.gates.items()}
+    def step(driven: Term, output: Term, cell: Term) -> tuple[Term, Term]:
+        parts = zip(layer.gates.items(), driven.split(1, len(layer.gates)), strict=True)
+        sums = {name: part + dense(output, gate.recurrent) for (name, gate), part in parts}
         gates = {name: total.apply((Tanh if name == "cell" else Logistic)(_GATE)) for name, total in sums.items()}
         product = Multiply(cell.element)
         cell = gates["forget"].apply(product, cell) + gates["input"].apply(product, gates["cell"])
         cell = cell.apply(Clamp(*clip_bounds(layer.cell_clip, cell.element)))
         gated = centered(cell.apply(Tanh(_GATE))) * centered(gates["output"])
-        output = rescaled(gated, _GATE.scale**2 / output.element.scale, Rounding.DOUBLE, output.element)
-        outputs.append(output)
-    return stacked(outputs), output, cell
+        return rescaled(gated, _GATE.scale**2 / output.element.scale, Rounding.DOUBLE, output.element), cell
+
+    rows = x.reshape(steps * batch, features)
+    driven = join([dense(rows, gate.weights[0], gate.bias) for gate in layer.gates.values()], 1)
+    return scan(step, driven.reshape(steps, batch, driven.shape[1]), output, cell)

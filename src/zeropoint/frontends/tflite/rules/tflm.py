@@ -10,8 +10,7 @@ from zeropoint.arithmetic import Activation
 from zeropoint.frontends import cells
 from zeropoint.frontends.program import LeadingRows
 from zeropoint.frontends.tflite.context import RULES, Context, variant
-from zeropoint.frontends.tflite.rules.recurrent import _LSTM as LSTM_ROLES
-from zeropoint.frontends.tflite.rules.recurrent import _Operands as Operands
+from zeropoint.frontends.tflite.rules.recurrent import LSTM_ROLES, Operands
 from zeropoint.frontends.tflite.variants import usual
 from zeropoint.ir import Value
 from zeropoint.ops.checks import expect_per_tensor
