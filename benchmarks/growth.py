@@ -48,7 +48,7 @@ def use_model(path, figures):
         graph = zeropoint.read(path)
     with timed(figures, "compile, ms"):
         session = zeropoint.compile(graph, strict=True)
-    inputs = random_inputs(session.inputs)
+        session.run(*(inputs := random_inputs(session.inputs)))  # Stages are compiled as they are reached.
     for _ in range(RUNS):
         with timed(figures, "run, ms"):
             session.run(*inputs)

@@ -1,8 +1,9 @@
-"""Families of .tflite models of any size. Each leans on another part of reading, the passes or planning."""
+"""Families of models of any size. Each leans on another part of reading, the passes or planning."""
 
 import numpy as np
 
-from support.tflite_writer import Model, Operator, constant, variable
+from support import onnx_writer
+from support.tflite_writer import Model, Operator, Tensor, constant, variable
 
 _SCALE = 0.05
 
@@ -90,6 +91,26 @@ def outputs(count):
     return chain.model(*results)
 
 
+def choices(count):
+    """Control flow, which cuts the model into this many stages."""
+    flag, x, inner = variable([True], "bool"), variable([1, 2], "int32"), Tensor("int32", (2,))
+    branch, operators = Model(Operator("ADD", [inner, inner], [Tensor("int32", (2,))])), []
+    for _ in range(count):
+        chosen = Tensor("int32", (2,))
+        operators.append(Operator("IF", [flag, x], [chosen], {"then": 1, "else": 1}))
+        operators.append(Operator("ADD", [chosen, chosen], [x := Tensor("int32", (2,))]))
+    return Model(*operators, subgraphs=[branch])
+
+
+def onnx(count):
+    model, scale = onnx_writer.Model(), np.float32(_SCALE)
+    x = model.input(np.zeros((1, 16, 8, 8), np.uint8))
+    for _ in range(count):
+        pooled = model.node("MaxPool", model.node("DequantizeLinear", x, scale), kernel_shape=[1, 1])
+        x = model.node("QuantizeLinear", pooled, scale)
+    return model.bytes()
+
+
 def pixels(rows):
     return _repeated(4, (1, rows, 512, 16), _residual)
 
@@ -99,6 +120,8 @@ def weights(units):
     return chain.model(chain.add("FULLY_CONNECTED", chain.input, *chain.weights(units, 2048)))
 
 
-_SIZES = {residuals: 30} | dict.fromkeys([strips, tables, moves, reshapes, branches, parts, outputs], 200)
+_SIZES = {residuals: 30, choices: 30} | dict.fromkeys(
+    [strips, tables, moves, reshapes, branches, parts, outputs, onnx], 100
+)
 MODELS = {make.__name__: (make, size) for make, size in (_SIZES | {pixels: 512, weights: 1024}).items()}
 """Each family, and a size at which fixed costs are small."""
