@@ -31,6 +31,11 @@ _OTHER_TYPES = {
     "ADD_N": "int8",
     "CUMSUM": "int8",
     "SQUARED_DIFFERENCE": "int16",
+    **dict.fromkeys(["LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "SVDF"], "int8, float32, dynamic range"),
+    **dict.fromkeys(["RNN", "UNIDIRECTIONAL_SEQUENCE_RNN"], "float32, dynamic range"),
+    **dict.fromkeys(["BIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_RNN"], "float32, dynamic range"),
+    **dict.fromkeys(["ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"], "any"),
+    custom("CIRCULAR_BUFFER"): "int8",
 }
 
 
@@ -52,14 +57,11 @@ def _tflite():
         types[name if name in TFLITE_RULES else custom(name), _back_end(zeropoint.read(bytes(model)))].append(dtype)
     for name, more in _OTHER_TYPES.items():
         types[name, "native"].append(more)
-    for name in TFLITE_RULES.keys() - {name for name, _ in types}:
-        types[
-            name, "that of its bodies" if name in ("IF", "WHILE", "CALL_ONCE", "STABLEHLO_COMPOSITE") else "native"
-        ] = ["any"]
+    types |= {(name, "that of its bodies"): ["any"] for name in ("CALL_ONCE", "IF", "STABLEHLO_COMPOSITE", "WHILE")}
+    assert {name for name, _ in types} == set(TFLITE_RULES)
     rows = [
         (f"`{name}`", TFLITE_RULES[name].newest_version, ", ".join(dtypes), back_end)
         for (name, back_end), dtypes in sorted(types.items())
-        if name in TFLITE_RULES
     ]
     return _table(["Operator", "Up to version", "Types", "Back end"], rows)
 
