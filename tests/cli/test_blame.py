@@ -73,7 +73,9 @@ def test_a_range_that_stands_for_an_activation_is_no_error(top, clamped):
 def test_a_copy_into_another_scale_is_no_rounding_error():
     model = copying((4,), "int8", 1.0)
     model.outputs[0].scale = 2.0
-    assert "rounding does not explain" in verdict(blame(bytes(model), [np.int8([10, 20, 30, 40])]).ranking[0])
+    with pytest.warns(UserWarning, match="copies stored values"):
+        report = blame(bytes(model), [np.int8([10, 20, 30, 40])])
+    assert "rounding does not explain" in verdict(report.ranking[0])
 
 
 def test_the_table_and_the_json_agree(cli):

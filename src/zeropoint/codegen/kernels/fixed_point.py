@@ -7,7 +7,7 @@ import numpy as np
 
 from zeropoint.arithmetic import Rescale, Rounding
 from zeropoint.arithmetic.fixed_point import INT32_MAX, INT32_MIN, NEWTON_INTERCEPT, NEWTON_SLOPE, to_fixed
-from zeropoint.codegen.dsl import F32, F64, I32, I64, U32, U64, Type, Val
+from zeropoint.codegen.dsl import F32, F64, I32, I64, U32, Type, Val
 from zeropoint.codegen.steps import Kernel
 
 Fetch = Callable[[str, np.ndarray], Val]
@@ -16,17 +16,8 @@ Fetch = Callable[[str, np.ndarray], Val]
 
 def high_multiply(a: Val, b: Val) -> Val:
     """For operands that are not both -2^31."""
-    if a.lanes % 2:
-        return ((a.to(I64) * b.to(I64) + 2**30) >> 31).to(I32)
-    # CPUs multiply the even lanes into 64 bits, so the odd lanes take a second turn.
-    b = b.splat(a.lanes)
-
-    def products(first: int) -> Val:
-        x, y = (v.shuffle(lane | first for lane in range(v.lanes)).view(I64) << 32 >> 32 for v in (a, b))
-        return (x * y + 2**30).view(U64)
-
-    even, odd = (products(0) >> 31).view(I32), (products(1) << 1).view(I32)
-    return even.shuffle((lane + a.lanes * (lane % 2) for lane in range(a.lanes)), odd)
+    assert isinstance(a.function, Kernel)
+    return a.function.target.high_multiply(a, b)
 
 
 def shift_right_away(k: Kernel, x: Val, bits: Val | int, half: Val | None = None) -> Val:

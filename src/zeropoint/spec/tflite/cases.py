@@ -98,7 +98,7 @@ class _Converter:
             # The longest list of inputs that all have a value.
             lists = [s.inputs.ports[:n] for s in OPERATIONS[pair.operation].signatures for n in s.inputs.lengths]
             known = (ports for ports in lists if all(p.role in values or p.role in pair.inputs for p in ports))
-            inputs = []
+            inputs: list[int] = []
             for port in max(known, key=len):
                 if port.repeated:
                     inputs += map(self.tensor, filter(None, operator.inputs))
@@ -109,8 +109,8 @@ class _Converter:
     def _input(self, port: Port, given: dict[str, TensorRecord | None], values: dict[str, Any]) -> int:
         main = self.operands[self.tensor(next(filter(None, map(given.get, ("input", "first", "values", "value")))))]
         kind, x = port.allowed(OperandType[main.type])[0], given.get(port.role)
-        if port.kind == "B":
-            weights = self.operands[self.tensor(given["filter"])]
+        if port.kind == "B" and (filters := given["filter"]):
+            weights = self.operands[self.tensor(filters)]
             zeros = np.zeros(values["outputs"], kind.dtype)
             bias = x or new_tensor("bias", zeros, None, constant=True)
             return self.tensor(bias, float(np.float32(main.scale * weights.scale)))

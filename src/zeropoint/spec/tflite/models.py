@@ -91,7 +91,7 @@ class _Converter:
             outputs = list(map(self.tensor, operation.outputs))
             inputs = [x for role in pair.inputs for x in self._inputs(role, roles, outputs[0])]
             others = {role: x for role, (x, *_) in roles.items() if role not in (*pair.inputs, *_FROM_THE_OUTPUT)}
-            values = {role: [] if x.omitted else self.array(x).tolist() for role, x in others.items()}
+            values: dict[str, Any] = {role: [] if x.omitted else self.array(x).tolist() for role, x in others.items()}
             if values.get("nchw"):
                 raise UnsupportedModel("TFLite has no NCHW layout")
             options = _options(pair.operator, values, inputs, outputs[0])
@@ -135,7 +135,7 @@ def _implicit_padding(name: str, options: dict[str, Any], inputs: list[TensorRec
     size, stride, dilation = (
         (options.get(f"{option}_h", 1), options.get(f"{option}_w", 1)) for option in ("filter", "stride", "dilation")
     )
-    size = size if "filter_h" in options else inputs[1].shape[1:3]
-    if ((top, bottom), (left, right)) != ops.same_padding((image[1], image[2]), (size[0], size[1]), stride, dilation):
+    size = size if "filter_h" in options else (inputs[1].shape[1], inputs[1].shape[2])
+    if ((top, bottom), (left, right)) != ops.same_padding((image[1], image[2]), size, stride, dilation):
         raise UnsupportedModel("its padding is neither SAME nor VALID")
     return _SAME
