@@ -50,7 +50,7 @@ FAULTS = [
     (KWS, 2, lambda operator, x, y: layer(operator, nchw(x)), "layout", "NCHW"),
     (KWS, 2, computing(unsigned=True), "signedness", "int8 read as uint8 (the input)"),
     (KWS, 6, lambda operator, x, y: (y.astype(int) + 128).astype(np.int8), "signedness", "int8 read as uint8"),
-    (KWS, 3, computing(pad_with=0, rounding="float32"), "padding-value", "zero point, with rounding in float32"),
+    (KWS, 3, computing(pad_with=0, rounding="float32"), "padding-value", "zero point, and another rounding rule"),
 ]
 
 
@@ -128,10 +128,17 @@ def test_a_fault_in_every_layer_is_one_finding():
 def test_a_fault_is_told_from_the_arithmetic_around_it():
     device = Device(KWS, "xnnpack")
     result = diff(device.path, device.dump({4: computing(bias=False, rounding="float32")}))
-    rest, fault = result.findings
+    fault, rest = result.findings
     assert (rest.cause, rest.whole_model) == ("the xnnpack arithmetic", True)
     assert (fault.kind, fault.operators, fault.whole_model) == ("bias", [4], False)
     assert "does not hold across the model" in fault.remark
+
+
+def test_rounding_does_not_hide_where_a_fault_lies():
+    device = Device(RESNET)
+    (d,) = diff(device.path, device.dump({4: computing(pad_with=0, rounding="down")})).differing
+    assert d.where == "scattered; beyond one step, on the border (bottom, right)"
+    assert d.notes == ["The rules that fit: rounding down; rounding toward zero."]  # RELU hides negative sums.
 
 
 def test_hypotheses_that_cannot_be_told_apart_are_all_named():

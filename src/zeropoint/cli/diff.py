@@ -51,8 +51,8 @@ def diff(
     """
     from zeropoint.api import load
     from zeropoint.tools import debug
-    from zeropoint.tools.debug.dumps import refuse_to_overwrite
     from zeropoint.tools.debug.pages import write_diff_page
+    from zeropoint.tools.files import refuse_to_overwrite
     from zeropoint.tools.inputs import read_one_case
 
     files, input_files = files or [], input_files or []

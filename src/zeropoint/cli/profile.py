@@ -23,6 +23,7 @@ def profile(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a page with a chart of the steps.", readable=False)
     ] = None,
+    sizes: options.Sizes = None,
     backend: options.Backend = "native",
     target: options.Target = "host",
     threads: options.Threads = 1,
@@ -31,17 +32,18 @@ def profile(
     as_json: options.Json = False,
 ) -> None:
     """Time each step of a model, and compare it with this machine's measured compute and memory limits."""
-    from zeropoint.api import load
+    from zeropoint.api import compile
+    from zeropoint.frontends.files import read
     from zeropoint.tools import profile as tool
     from zeropoint.tools.bench import random_inputs
-    from zeropoint.tools.debug.dumps import refuse_to_overwrite
     from zeropoint.tools.debug.pages import write_profile_page
-    from zeropoint.tools.files import writing
+    from zeropoint.tools.files import refuse_to_overwrite, writing
     from zeropoint.tools.inputs import read_one_case
 
     for path in (trace, html):
         refuse_to_overwrite(path, [model, *(files or ())])
-    session = load(model, backend, target, threads, arithmetic, strict)
+    graph = read(model, arithmetic, options.parse_sizes(sizes))
+    session = compile(graph, backend, target, threads, strict=strict)
     inputs = read_one_case(session, files).arrays if files else random_inputs(session.inputs)
     result = tool.profile(session, inputs, seconds)
     if trace:

@@ -32,7 +32,7 @@ def trace(
     """Write every tensor of one run, with a manifest of shapes, types, quantization and operators."""
     from zeropoint.api import load
     from zeropoint.tools import debug
-    from zeropoint.tools.debug.dumps import refuse_to_overwrite
+    from zeropoint.tools.files import refuse_to_overwrite
     from zeropoint.tools.inputs import read_one_case
 
     refuse_to_overwrite(output, [model, *files])

@@ -21,6 +21,7 @@ from zeropoint.tools.files import writing
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLORS = 8  # As many as page.css defines.
+_ROUND_TOPS = (0.12, 0.16, 0.2, 0.4, 0.6, 0.8, 1)  # Their quarters are round too.
 _MOST_TICKS = 40
 _MOST_CELLS = 256  # Along each side of a heat map.
 _HEAT = np.array([(253, 212, 120), (240, 128, 48), (196, 40, 60), (104, 16, 96)])
@@ -99,8 +100,8 @@ def bar_chart(title: str, bars: Sequence[Bar], style: str = ".3g", decades: int 
     """A column for each bar. `style` formats the axis, which with `decades` is logarithmic over that many."""
     finite = [value for bar in bars for value in (bar.value, bar.mark or 0) if math.isfinite(value)]
     top = max(finite, default=0) or 1
-    if decades:
-        top = 10 ** math.ceil(math.log10(top))
+    power = 10.0 ** math.ceil(math.log10(top))
+    top = power if decades else min(power * part for part in _ROUND_TOPS if power * part >= top * (1 - 1e-9))
     steps = decades or 4
     levels = [top / 10**step if decades else top * (1 - step / steps) for step in range(steps + 1)]
 

@@ -14,7 +14,7 @@ from zeropoint.ir import Op, Tensor
 from zeropoint.ops.contraction import Contraction
 from zeropoint.runtime.buffers import enough_memory
 
-# What the reference spends on a value that it reads or writes, and on a call, in multiply-adds. Measured on Zen 3.
+# Roughly what the reference spends on a value that it reads or writes, and on a call, in multiply-adds.
 _VALUE_COST, _CALL_COST = 200, 2_000_000
 
 

@@ -122,12 +122,12 @@ def diff(
     if not 0 <= tolerance < math.inf:
         raise InvalidInput(f"the tolerance must be a number from 0 up, not {tolerance}")
     subject, notes = Model(model, arithmetic), []
-    subject.expect_static()
     if against and inputs is None:
         inputs = random_inputs(subject.session().inputs)
         notes.append("The inputs are seeded random values.")
     given = dict(zip(subject.input_keys, subject.take(inputs), strict=True)) if inputs is not None else {}
     if dump is None:
+        subject.expect_static()
         dump = capture(str(against), subject, given)
     arrays = read_dump(subject, dump, notes)
     for key, x in given.items():
@@ -224,7 +224,7 @@ class _Judge:
             size=errors.size,
             count=int(np.count_nonzero(errors)),
             largest=errors.max().item(),
-            where=describe(shown > 0),
+            where=describe(shown),
             at=at,
             expected=case.expected[at].item(),
             actual=actual[at].item(),
@@ -252,6 +252,8 @@ class _Judge:
             notes.append(f"{verdict.untried:,} hypotheses were not tried, since each must run {len(span)} operators.")
         if trials and count <= _FEW_VALUES and self._fits[trials[0].hypothesis.cause] == 1:
             notes.append("So few values are weak evidence: try another input.")
+        if rules := dict.fromkeys(filter(None, (trial.hypothesis.rounding for trial in trials))):
+            notes.append(f"The rules that fit: {'; '.join(rules)}.")
         if trials or not count:
             return notes
         if reading := verdict.reading or verdict.misread:
@@ -270,7 +272,9 @@ class _Judge:
         groups = defaultdict(list)
         for difference in differing:
             groups[difference.cause].append(difference)
-        return [self._finding(group, is_alone=len(groups) == 1) for group in groups.values()]
+        # A fault must not be buried under the single steps of another arithmetic.
+        ordered = sorted(groups.values(), key=lambda group: group[0].kind in ("arithmetic", "rounding"))
+        return [self._finding(group, is_alone=len(groups) == 1) for group in ordered]
 
     def _finding(self, group: list[Difference], is_alone: bool) -> Finding:
         kind, cause, indices = group[0].kind, group[0].cause, sorted({difference.operator for difference in group})

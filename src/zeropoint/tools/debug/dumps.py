@@ -37,14 +37,16 @@ class _Entry:
 def read_dump(model: Model, dump: Dump, notes: list[str]) -> dict[Key, np.ndarray]:
     """The dump's tensors, each in the shape that the model gives it. The model takes on the shapes of the inputs."""
     entries = list(_entries(dump))
-    with located(None if isinstance(dump, Mapping) else os.fspath(dump)):
+    place = None if isinstance(dump, Mapping) else os.fspath(dump)
+    with located(place):
         matched = _matched(model, entries)
         _resize(model, matched)
-        arrays, tensors = {}, model.tensors
-        for key, entry in matched.items():
-            if key in tensors:
-                with located(entry.place):
-                    arrays[key] = _array(entry.content, tensors[key].type, model.label(key))
+    model.expect_static()
+    arrays, tensors = {}, model.tensors
+    for key, entry in matched.items():
+        if key in tensors:
+            with located(place), located(entry.place):
+                arrays[key] = _array(entry.content, tensors[key].type, model.label(key))
     if skipped := [repr(key) for key in matched if key not in tensors]:
         notes.append(f"Not compared, since they are no result of an operator as zeropoint runs it: {_some(skipped)}.")
     return arrays
@@ -64,7 +66,7 @@ def _entries(dump: Dump) -> Iterator[_Entry]:
     elif os.path.isdir(folder := Path(dump)):
         for path in sorted(folder.rglob("*")):
             name = path.relative_to(folder).as_posix()
-            if not (path.is_dir() or name == MANIFEST or "/." in f"/{name}"):
+            if not (path.is_dir() or name.endswith(MANIFEST) or "/." in f"/{name}"):
                 yield from _file_entries(path, name)
     else:
         yield from _file_entries(folder, folder.name)
@@ -173,8 +175,3 @@ def _array(content: np.ndarray | bytes | str, wanted: TensorType, label: str) ->
     if not any([n for n in shape if n != 1] == [n for n in content.shape if n != 1] for shape in shapes):
         raise InvalidInput(f"it has shape {list(content.shape)}, but {label} is {kind}")
     return content.astype(dtype, order="C", copy=False).reshape(wanted.shape)
-
-
-def refuse_to_overwrite(output: Path | None, sources: list[Path]) -> None:
-    if output and os.path.realpath(output) in map(os.path.realpath, sources):
-        raise InvalidInput(f"{output} is one of the files to read", "write to another name")

@@ -10,7 +10,7 @@ from zeropoint import ops
 from zeropoint.arithmetic import Rounding
 from zeropoint.errors import InvalidInput, located
 from zeropoint.frontends.files import ModelSource
-from zeropoint.ir import Graph, Origin, Shape, Value
+from zeropoint.ir import Origin, Shape, Value
 from zeropoint.ops.elementwise import Elementwise
 from zeropoint.tools.debug.calls import Memo
 from zeropoint.tools.debug.dumps import Dump, read_dump
@@ -59,20 +59,20 @@ def explain(
     `at` has an index for each axis, or one into the flat tensor. By default it is where the dump differs most.
     """
     subject, memo = Model(model, arithmetic), Memo()
-    subject.expect_static()
     arrays = dict(zip(subject.input_keys, subject.take(inputs), strict=True)) if inputs is not None else {}
     if dump is not None:
         arrays |= read_dump(subject, dump, [])
+    subject.expect_static()
     with located(subject.source):
         origin, narrowest = _find(subject, operator, output)
         key = narrowest.result.key
         device = arrays.pop(key, None)
         # Its inputs are computed first, so that the stretch that remains is the operator alone.
         for source in (view.key for view in narrowest.sources if view.key not in arrays):
-            if before := cut(subject.graph, {*arrays, source}).get(source):
+            if before := cut(subject, {*arrays, source}).get(source):
                 arrays[source] = before.run(memo, arrays)
         with located(origin):
-            if (stretch := cut(subject.graph, {*arrays, key}).get(key)) is None:
+            if (stretch := cut(subject, {*arrays, key}).get(key)) is None:
                 raise InvalidInput("its inputs do not follow from what was given", "give the model's inputs")
         values, result = stretch.values(memo, arrays), stretch.run(memo, arrays)
         with located(origin):
@@ -99,7 +99,7 @@ def explain(
 
 def _find(model: Model, operator: int, output: int) -> tuple[Origin, Stretch]:
     """The shortest stretch that ends in an operator's result. In ONNX's QDQ form, that is the quantized result."""
-    stretches = cut(model.graph, model.graph.traced)
+    stretches = cut(model, model.graph.traced)
     origin = next((origin for origin in model.operands if origin.index == operator), None)
     if origin is None:
         indices = runs(sorted(origin.index for origin in model.operands))
@@ -167,8 +167,7 @@ def _alternatives(model: Model, stretch: Stretch, memo: Memo, arrays: Arrays) ->
     for rule in ROUNDINGS[: len(Rounding)]:
         if any(other.alter(values.call(node)) for node in stretch.nodes for other in ROUNDINGS):
             results[rule.cause] = stretch.run(memo, arrays, Trial(rule).change)
-    graphs: dict[str, Graph | None] = {name: model.under(name) for name in model.other_arithmetics}
-    for name, graph in graphs.items():
-        if graph and (other := cut(graph, {*arrays, key}).get(key)):
+    for name in model.other_arithmetics:
+        if (graph := model.under(name)) and (other := cut(model, {*arrays, key}, graph).get(key)):
             results[f"the {name} arithmetic"] = other.run(memo, arrays)
     return results

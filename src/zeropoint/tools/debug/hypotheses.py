@@ -26,6 +26,8 @@ class Hypothesis:
     alterations: tuple[Alteration, ...] = ()
     arithmetic: str | None = None
     """The named arithmetic under which to read the model."""
+    rounding: str | None = None
+    """The cause of the rounding hypothesis that a fault is joined with."""
 
     def alter(self, call: Call) -> Call | None:
         altered = call
@@ -33,8 +35,9 @@ class Hypothesis:
             altered = alteration(altered) or altered
         return None if altered is call else altered
 
-    def joined(self, other: "Hypothesis") -> "Hypothesis":
-        return Hypothesis(self.kind, f"{self.cause}, with {other.cause}", self.alterations + other.alterations)
+    def joined(self, rule: "Hypothesis") -> "Hypothesis":
+        cause = f"{self.cause}, and another rounding rule"
+        return Hypothesis(self.kind, cause, self.alterations + rule.alterations, rounding=rule.cause)
 
 
 def _rounding(rule: Rounding, call: Call) -> Call | None:

@@ -41,15 +41,15 @@ class Model:
         self.constants: dict[Key, Value] = {}
         self.operands: dict[Origin, tuple[list[Key | None], list[Key]]] = {}
         """Each operator's inputs and outputs, as the file lists them."""
-        self.input_keys: list[Key] = []
-        self.output_keys: list[Key] = []
+        self.input_keys: Sequence[Key] = []
+        self.output_keys: Sequence[Key] = []
         self._list_tflite() if self.is_tflite else self._list_onnx()
 
     def _list_tflite(self) -> None:
         main = parse(self.data)[0]
         self.input_keys, self.output_keys = ([record.index for record in ends] for ends in (main.inputs, main.outputs))
         for operator in main.operators:
-            inputs: list[Key | None] = [record and record.index for record in operator.inputs]
+            inputs: list[Key | None] = [record.index if record else None for record in operator.inputs]
             self.operands[operator.origin] = inputs, [record.index for record in operator.outputs]
         for record in main.tensors:
             self.names[record.index] = record.name
@@ -71,6 +71,10 @@ class Model:
     @property
     def tensors(self) -> dict[Key, Value]:
         return {**self.graph.traced, **self.constants}
+
+    @functools.cached_property
+    def producers(self) -> dict[Key, Origin]:
+        return {key: origin for origin, (_, outputs) in self.operands.items() for key in outputs}
 
     @functools.cached_property
     def stems(self) -> dict[Key, str]:

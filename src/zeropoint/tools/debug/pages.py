@@ -17,7 +17,7 @@ def write_diff_page(path: Path, result: Diff, device: str) -> None:
         title = f"{compared.operator} {compared.name}"
         if compared.tensor in differing:
             anchor, d = differing[compared.tensor]
-            bars.append(page.Bar(compared.operator, d.count / d.size, f"{title}: {d.amount}", d.cause, anchor))
+            bars.append(page.Bar(compared.operator, 100 * d.count / d.size, f"{title}: {d.amount}", d.cause, anchor))
         else:
             bars.append(page.Bar(compared.operator, 0, f"{title}: no difference"))
     causes = [
@@ -30,9 +30,9 @@ def write_diff_page(path: Path, result: Diff, device: str) -> None:
         page.section(result.summary, *causes, *(page.paragraph(note, muted=True) for note in result.notes)),
         page.section(
             "Operator by operator",
-            page.bar_chart("The share of values that differ, on the device's own inputs", bars, ".3%", decades=5),
+            page.bar_chart("The percentage of values that differ, on the device's own inputs", bars, "g", decades=5),
         ),
-        *(_difference(anchor, difference) for anchor, difference in differing.values()),
+        *(_difference(*item) for f in result.findings for item in differing.values() if item[1].cause == f.cause),
     )
 
 
@@ -85,7 +85,7 @@ def write_profile_page(path: Path, result: Profile) -> None:
             (_times(result.distance) or "-", "the least time that this machine's limits allow"),
             (f"{result.arena_bytes:,}", "bytes of arena"),
         ),
-        page.section("Step by step", page.bar_chart("Microseconds. The line on a bar is its limit.", bars, ",.3g")),
+        page.section("Step by step", page.bar_chart("Microseconds. The line on a bar is its limit.", bars, ",g")),
         page.section("Steps", page.table(rows, "<<>>>>>")),
     )
 

@@ -10,6 +10,7 @@ import numpy as np
 _CHANCE = 1e-4
 _MOST_LISTED = 6
 _DEEPEST_BORDER = 4
+_NO_PATTERN = ("scattered", "nearly everywhere")
 
 
 def runs(numbers: Sequence[int], most: int = _MOST_LISTED) -> str:
@@ -19,8 +20,20 @@ def runs(numbers: Sequence[int], most: int = _MOST_LISTED) -> str:
     return ", ".join(parts if len(parts) <= most else [*parts[: most - 1], "...", parts[-1]])
 
 
-def describe(wrong: np.ndarray) -> str:
-    """For a mask whose last axis is the channel, and which is NHWC if it has four."""
+def describe(errors: np.ndarray) -> str:
+    """For the sizes of differences whose last axis is the channel, and which are NHWC if they have four.
+
+    Single steps from rounding lie anywhere, and would hide the pattern of a fault beside them.
+    """
+    whole = _pattern(errors > 0)
+    if errors.dtype.kind == "u" and errors.max() > 1 and not whole.startswith(("on the border", "in the tail")):
+        large = _pattern(errors > 1)
+        if large != whole and large not in _NO_PATTERN:
+            return f"{whole}; beyond one step, {large}"
+    return whole
+
+
+def _pattern(wrong: np.ndarray) -> str:
     count = int(wrong.sum())
     if count == wrong.size:
         return "everywhere"
@@ -43,7 +56,7 @@ def describe(wrong: np.ndarray) -> str:
 
     last = wrong.size - int(wrong.argmax())
     has_tail = 2 * last <= wrong.size and is_telling(last / wrong.size)
-    border = _border(wrong.any((0, 3))) if wrong.ndim == 4 else None
+    border = _border(wrong.sum((0, 3)) > 0) if wrong.ndim == 4 else None
     places = []
     if border and is_telling(border[1], 16) and not (has_tail and last / wrong.size < 0.8 * border[1]):
         places.append(border[0])
@@ -53,7 +66,7 @@ def describe(wrong: np.ndarray) -> str:
         places += [*along(0, "batch item"), *along(1, "row"), *along(2, "column")]
     if wrong.size > wrong.shape[-1]:
         places += along(wrong.ndim - 1, "channel")
-    return ", ".join(places) or ("scattered" if 2 * count < wrong.size else "nearly everywhere")
+    return ", ".join(places) or _NO_PATTERN[2 * count >= wrong.size]
 
 
 def _border(pixels: np.ndarray) -> tuple[str, float] | None:

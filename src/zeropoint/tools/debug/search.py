@@ -57,7 +57,10 @@ class Case:
         """How far apart the values are. It is 0 for floats within the tolerance, and infinite where one is NaN."""
         if actual.dtype.kind not in "fc":
             high, low = np.maximum(actual, expected), np.minimum(actual, expected)
-            return np.asarray(high ^ low if actual.dtype == bool else high - low).view(f"u{actual.itemsize}")
+            gaps = high ^ low if actual.dtype == bool else np.subtract(high, low)
+            return np.asarray(gaps).view(
+                f"u{actual.itemsize}"
+            )  # Where the difference wraps, it fits the unsigned type.
         tolerance = self.tolerance and max(self.tolerance, 4 * float(np.finfo(actual.dtype).eps))
         with np.errstate(all="ignore"):
             gaps = np.abs(actual.astype(np.result_type(actual, np.float64)) - expected)
@@ -107,7 +110,7 @@ class Search:
     def __init__(self, model: Model, arrays: Arrays, tolerance: float, suspect: str | None) -> None:
         """`suspect` names the arithmetic to prefer among those that fit equally well."""
         self._model, self._arrays, self._memo = model, arrays, Memo()
-        self._stretches: dict[str | None, dict[Key, Stretch]] = {None: cut(model.graph, arrays)}
+        self._stretches: dict[str | None, dict[Key, Stretch]] = {None: cut(model, arrays)}
         self._repaired: dict[Key, np.ndarray] = {}
         self._stored_otherwise: set[Key] = set()
         self._readings = [NCHW if model.is_tflite else NHWC, OFFSET]
@@ -198,7 +201,7 @@ class Search:
     def _stretches_under(self, arithmetic: str | None) -> dict[Key, Stretch]:
         if arithmetic is not None and arithmetic not in self._stretches:
             graph = self._model.under(arithmetic)
-            self._stretches[arithmetic] = cut(graph, self._arrays) if graph else {}
+            self._stretches[arithmetic] = cut(self._model, self._arrays, graph) if graph else {}
         return self._stretches[arithmetic]
 
     def _with_inputs(self, case: Case, inputs: Arrays) -> Case | None:

@@ -9,7 +9,7 @@ from zeropoint import ops
 from zeropoint.errors import located
 from zeropoint.ir import Graph, Node, Origin, Tensor, Value
 from zeropoint.tools.debug.calls import Call, Memo
-from zeropoint.tools.debug.model import Key
+from zeropoint.tools.debug.model import Key, Model
 
 Arrays = Mapping[Key, np.ndarray]
 Change = Callable[[Node, Call], Call | None]
@@ -86,11 +86,12 @@ def needed_origins(graph: Graph) -> set[Origin]:
     return origins
 
 
-def cut(graph: Graph, keys: Collection[Key]) -> dict[Key, Stretch]:
+def cut(model: Model, keys: Collection[Key], graph: Graph | None = None) -> dict[Key, Stretch]:
     """The stretch of each of these tensors that follows from others among them, in an order in which they can run.
 
-    State that is not among them is that of a first run.
+    State that is not among them is that of a first run. `graph` is the model under another arithmetic.
     """
+    graph = graph or model.graph
     producers = {value: node for node in graph.nodes for value in node.outputs}
     positions = {node: position for position, node in enumerate(graph.nodes)}
     traced = set(graph.traced.values())
@@ -123,8 +124,10 @@ def cut(graph: Graph, keys: Collection[Key]) -> dict[Key, Stretch]:
             elif value.data is None and value not in producers and value not in state:
                 return None
         ordered = tuple(sorted(nodes, key=positions.__getitem__))
-        if not (last := producers.get(result.core if nodes else graph.traced[result.key])):
-            return None
+        if not nodes:  # An operator that changes nothing has no node.
+            origin = model.producers.get(result.key)
+            return Stretch(result, tuple(sources), (), origin, False, state) if sources and origin else None
+        last = producers[result.core]
         is_long = any(value in cores for node in ordered[:-1] for value in node.outputs)
         main = last if is_long else max([last, *ordered], key=lambda node: node.macs)
         return Stretch(result, tuple(sources), ordered, main.origin, is_long, state)

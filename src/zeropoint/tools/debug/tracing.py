@@ -133,7 +133,7 @@ def trace(
     if subject.is_tflite:
         tensors = dict(sorted(tensors.items()))
     arrays = {key: computed[key] if value.data is None else value.data for key, value in tensors.items()}
-    producers = {key: origin.index for origin, (_, outputs) in subject.operands.items() for key in outputs}
+    producers = {key: origin.index for key, origin in subject.producers.items()}
 
     def described(key: Key) -> dict[str, Any]:
         quantization = tensors[key].type.quantization

@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from zeropoint import ops
 from zeropoint.arithmetic import Activation, Element, Requantizer, Rescale, Rounding
 from zeropoint.arithmetic.fixed_point import divide_away, high_multiply, wrap_int32
-from zeropoint.ir import Shape, Tensor
+from zeropoint.arithmetic.wide import WideRequantizer, is_fixed_point, shortened
+from zeropoint.ir import Op, Shape, Tensor
 from zeropoint.ops.contraction import Contraction
 from zeropoint.ops.elementwise import Elementwise
 from zeropoint.ops.pooling import Pool2D
@@ -63,7 +64,7 @@ def work_out(call: Call, at: Shape, result: np.ndarray) -> Working:
         _reduction(w, op, call.inputs[0], at, result.shape)
     elif isinstance(op, ops.Softmax) and call.inputs[0].data.itemsize == 1:
         _softmax(w, op, call.inputs[0], at, result[at])
-    elif isinstance(op, ops.Add | ops.Multiply | ops.Requantize) and is_quantized:
+    elif isinstance(op, ops.Requantize) or (is_quantized and _is_in_fixed_point(op)):
         _scaled(w, op, call.inputs, at)
     elif isinstance(op, ops.Quantize) and op.output.quantization and op.output.quantization.axis is None:
         x, scale = call.inputs[0].data[at], np.float32(op.output.scale)
@@ -73,8 +74,19 @@ def work_out(call: Call, at: Shape, result: np.ndarray) -> Working:
         return w
     name = type(op).__name__
     if isinstance(op, Elementwise):
-        name += f"({', '.join(f'{x.data[broadcast_index(at, x.shape)].item():.9g}' for x in call.inputs)})"
+        name += f"({', '.join(_operand(x, at) for x in call.inputs)})"
     return Working(steps=[Step("result", result[at].item(), name)])
+
+
+def _is_in_fixed_point(op: Op) -> TypeGuard[ops.Add | ops.Multiply]:
+    """A subclass that computes in its own way must not be shown with its parent's steps."""
+    return getattr(type(op), "quantized", None) in (ops.Add.quantized, ops.Multiply.quantized)
+
+
+def _operand(x: Tensor, at: Shape) -> str:
+    stored, quantization = x.data[broadcast_index(at, x.shape)], x.element.quantization
+    is_scaled = quantization and quantization.axis is None
+    return f"{stored.item():.9g}" + (f" for {x.element.dequantize(np.asarray(stored)):.6g}" if is_scaled else "")
 
 
 def _cells(window: Window, at: Shape) -> Iterator[tuple[int, int, int, int]]:
@@ -129,7 +141,8 @@ def _products(w: Working, call: Call, at: Shape) -> None:
     output = op.output or x.element
     if output.is_quantized and quantization:
         scales = f"input scale {x.element.scale:.9g} * weight scale {quantization.scales[channel]:.9g}"
-        _requantize(w, op.requantizer(x.element, weights.element), total, scales, channel)
+        requantizer = op.requantizer(x.element, weights.element, *(b.element.dtype for b in bias))
+        _requantize(w, requantizer, total, scales, channel)
     elif output.is_float:
         _clamp(w, getattr(op, "activation", Activation.NONE), output, total)
 
@@ -191,7 +204,8 @@ def _scaled(w: Working, op: ops.Add | ops.Multiply | ops.Requantize, inputs: tup
         values.append(w.step(name, stored - zero_point, f"stored {stored} less zero point {zero_point}"))
     elements = [x.element for x in inputs]
     if isinstance(op, ops.Requantize):
-        _requantize(w, op.requantizer(*elements), values[0], f"input scale {elements[0].scale:.9g}")
+        scales = f"input scale {elements[0].scale:.9g}" if op.multiplier is None else None
+        _requantize(w, op.requantizer(*elements), values[0], scales)
         return
     a, b = elements
     if isinstance(op, ops.Multiply):
@@ -241,10 +255,20 @@ def _rescale(w: Working, rule: Rescale, x: int, prefix: str = "") -> int:
     return w.step(f"{prefix}second rounding", rule(x), how)
 
 
-def _requantize(w: Working, requantizer: Requantizer, total: int, scales: str, channel: int = 0) -> None:
+def _rescale_wide(w: Working, rule: Rescale, x: int) -> int:
+    multiplier, bits = (part.item() for part in shortened(rule))
+    w.step("multiplier", multiplier, "the factor's leading 15 bits")
+    w.step("shift", 15 - bits, "factor = multiplier * 2^(shift - 15)")
+    exact = Fraction(x * multiplier, 2**bits)
+    how = f"{x} * multiplier / 2^{bits} = {_decimal(exact)}, ties up"
+    return w.step("rounding", math.floor(exact + Fraction(1, 2)), how)
+
+
+def _requantize(w: Working, requantizer: Requantizer, total: int, scales: str | None, channel: int = 0) -> None:
     output, rule = requantizer.output, requantizer.rescale.channels(slice(channel, channel + 1))
-    w.step("factor", rule.real, f"{scales} / output scale {output.scale:.9g}")
-    scaled = _rescale(w, rule, total)
+    w.step("factor", rule.real, f"{scales} / output scale {output.scale:.9g}" if scales else "from the scales")
+    is_wide = isinstance(requantizer, WideRequantizer) and is_fixed_point(rule)
+    scaled = _rescale_wide(w, rule, total) if is_wide else _rescale(w, rule, total)
     shifted = w.step("zero point", scaled + output.zero_point, f"{scaled} + zero point {output.zero_point}")
     _clamp(w, requantizer.activation, output, shifted)
 

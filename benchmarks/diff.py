@@ -1,0 +1,46 @@
+"""Time `zeropoint diff` on MobileNetV2, from process start to exit: `python benchmarks/diff.py`."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import zeropoint
+from zeropoint.tools.timing import cpu_name
+
+MODELS = Path(__file__).resolve().parents[2] / "shared" / "models"
+MODEL = MODELS / "tflite" / "mobilenet_v2_int8.tflite"
+
+
+def dumps() -> dict[str, dict[int | str, np.ndarray]]:
+    x, rng = np.load(MODELS / "golden" / "mobilenet_v2_int8.npz")["in0"], np.random.default_rng(0)
+    clean, other = (zeropoint.load(MODEL, "reference", arithmetic=name).trace(x) for name in ("litert", "xnnpack"))
+    first, *_, last = clean
+    return {
+        "clean": clean,
+        "another arithmetic": other,
+        "another arithmetic, in NCHW": {k: y.transpose(0, 3, 1, 2) if y.ndim == 4 else y for k, y in other.items()},
+        "1% of each tensor off by one": {k: np.where(rng.random(y.shape) < 0.01, y ^ 1, y) for k, y in clean.items()},
+        "random bytes": {k: rng.integers(0, 256, y.shape).astype(y.dtype) for k, y in clean.items()},
+        "only the input and a wrong output": {first: x, last: clean[last] ^ 3},
+    }
+
+
+def main() -> None:
+    print(cpu_name())
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "dump.npz")
+        for name, dump in dumps().items():
+            np.savez(path, **{str(key): y for key, y in dump.items()})
+            start = time.perf_counter()
+            done = subprocess.run([sys.executable, "-m", "zeropoint", "diff", MODEL, path], capture_output=True)
+            print(
+                f"{time.perf_counter() - start:5.1f} s  {name}: {(done.stdout or done.stderr).decode().splitlines()[0]}"
+            )
+
+
+if __name__ == "__main__":
+    main()

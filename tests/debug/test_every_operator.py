@@ -1,0 +1,66 @@
+"""Every hypothesis and every working meets every operator. ZEROPOINT_TEST_MODELS asks for a longer sweep."""
+
+import os
+
+import numpy as np
+import pytest
+from support.random_operators import GENERATORS
+from support.tflite_writer import Model
+
+import zeropoint
+from zeropoint.frontends.program import is_staged
+from zeropoint.ir import Tensor
+from zeropoint.tools.debug import diff, explain
+from zeropoint.tools.debug.calls import Call
+from zeropoint.tools.debug.hypotheses import FAULTS, ROUNDINGS
+
+MODELS = int(os.environ.get("ZEROPOINT_TEST_MODELS", 1))
+LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
+SPELLED_OUT = {*LAYERS, "AVERAGE_POOL_2D", "MAX_POOL_2D", "MEAN", "ADD", "SUB", "MUL", "SOFTMAX", "BATCH_MATMUL"}
+
+pytestmark = pytest.mark.filterwarnings("ignore::zeropoint.errors.ModelWarning")
+
+
+def runs(name, dtypes, rng):
+    """Models that diff can take, with their sessions and traces."""
+    for dtype in dtypes * MODELS:
+        model = Model(GENERATORS[name, dtype](rng))
+        session = zeropoint.load(bytes(model), "reference")
+        if not is_staged(session.graph):
+            yield model, session, session.trace(*model.feeds)
+
+
+@pytest.mark.parametrize("name", sorted({name for name, _ in GENERATORS}))
+def test_one_wrong_value_is_found_and_worked_out(name, rng):
+    for model, session, dump in runs(name, [dtype for other, dtype in GENERATORS if other == name], rng):
+        key = model.tensors.index(model.operators[0].outputs[0])
+        if not dump[key].size or session.graph.traced[key].data is not None:
+            continue
+        at, right = tuple(rng.integers(dump[key].shape).tolist()), dump[key].copy()
+        dump[key][at] = not np.round(right[at].real)
+        if dump[key][at] != right[at]:
+            (d,) = diff(bytes(model), dump, tolerance=0).differing
+            assert (d.tensor, d.count, d.at) == (key, 1, at), model
+        found = explain(bytes(model), model.feeds, operator=0, at=at)
+        np.testing.assert_array_equal(found.value, right[at], str(model))
+        np.testing.assert_allclose(
+            found.steps[-1].value, right[at], 1e-6 * (right.dtype.kind in "fc"), err_msg=str(model)
+        )
+        if name in LAYERS or (name in SPELLED_OUT and right.itemsize == 1 and session.outputs[0].scale):
+            assert len(found.steps) > 1, model
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_one_channel_is_a_fair_sample(name, rng):
+    """The search drops a hypothesis after looking at one channel."""
+    for _, session, dump in runs(name, ["int8", "uint8"] * 3, rng):
+        node = next(node for node in session.graph.nodes if node.macs)
+        x, *others = node.inputs
+        arrays = {value: dump[key] for key, value in session.graph.traced.items()}
+        first = arrays[x] if x in arrays else arrays[session.graph.inputs[0]].reshape(x.shape)
+        if any(value.data is None for value in others):
+            continue
+        call = Call(node.op, (Tensor(x.element, first), *(Tensor(value.element, value.data) for value in others)))
+        for altered in filter(None, (hypothesis.alter(call) for hypothesis in FAULTS + ROUNDINGS)):
+            channel = int(rng.integers(node.output.shape[-1]))
+            np.testing.assert_array_equal(altered.channel(channel).run()[0][..., 0], altered.run()[0][..., channel])
