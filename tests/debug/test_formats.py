@@ -10,6 +10,7 @@ from support.onnx_writer import Model, onnxruntime_outputs
 
 import zeropoint
 from zeropoint.tools.debug import diff, explain, trace
+from zeropoint.tools.profile import profile
 
 
 def two_layers(rng, bias=1, pads=(0, 0, 1, 1)):
@@ -73,11 +74,21 @@ def test_state_comes_from_the_dump():
 
 
 def test_control_flow_is_refused_in_words():
+    path, golden = shared("models/tflite/ocr_lstm_hybrid.tflite"), shared("models/golden/ocr_lstm_hybrid.npz")
     with pytest.raises(zeropoint.UnsupportedModel, match="cannot be run one by one"):
-        diff(shared("models/tflite/ocr_lstm_hybrid.tflite"), {})
+        diff(path, golden)
+    with pytest.raises(zeropoint.UnsupportedModel, match="no fixed steps"):
+        profile(zeropoint.load(path, "reference"), [np.load(golden)["in0"]])
 
 
 def test_the_dump_chooses_a_free_dimension():
     model, x = bytes(copying((1, 3), "int8", signature=(-1, 3))), np.arange(12, dtype=np.int8).reshape(4, 3)
     (d,) = diff(model, {"x": x, "y": np.where(x == 10, 0, x)}).differing
     assert (d.shape, d.count, d.at) == ((4, 3), 1, (3, 1))
+
+
+def test_a_profile_leaves_the_state_alone():
+    session = zeropoint.load(shared("models/tflite/vad_streaming_int8.tflite"), "reference")
+    x, before = np.load(shared("models/golden/vad_streaming_int8.npz"))["in0"], session.state
+    assert profile(session, [x], 0.001).steps
+    np.testing.assert_equal(session.state, before)

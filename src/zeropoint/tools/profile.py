@@ -12,13 +12,14 @@ import numpy as np
 
 from zeropoint.codegen.program import StepInfo
 from zeropoint.codegen.targets import find_target
-from zeropoint.errors import InvalidInput
+from zeropoint.errors import InvalidInput, UnsupportedModel, located
 from zeropoint.ir import Node, Origin
 from zeropoint.runtime.executor import Executor
 from zeropoint.runtime.loaded import LoadedProgram
 from zeropoint.runtime.reference import ReferenceExecutor
 from zeropoint.runtime.segments import SegmentedExecutor
 from zeropoint.runtime.session import Session
+from zeropoint.runtime.staged import StagedExecutor
 from zeropoint.tools.hardware import Hardware
 from zeropoint.tools.timing import cpu_name
 
@@ -144,10 +145,16 @@ def _reference_step(node: Node) -> StepInfo:
 
 
 def profile(session: Session, inputs: Sequence[Any], seconds: float = 1.0) -> Profile:
-    """Run the session on these inputs for about `seconds`, and then measure the machine's limits."""
+    """Run the session on these inputs for about `seconds`, and then measure the machine's limits. State is kept."""
     if not 0 < seconds < math.inf:
         raise InvalidInput(f"the time to measure for must be a positive number of seconds, not {seconds}")
     executor, arrays = session._prepare(inputs, {})
+    if isinstance(executor, StagedExecutor):
+        with located(session.graph.source):
+            raise UnsupportedModel(
+                "its shapes or its control flow depend on the data, so it has no fixed steps to time",
+                hint="`zeropoint bench` times it as a whole",
+            )
     target = find_target(session._options.target)
     hardware = Hardware(target)
     recorders: dict[Executor, _Recorder] = {}
@@ -163,12 +170,14 @@ def profile(session: Session, inputs: Sequence[Any], seconds: float = 1.0) -> Pr
         return recorders[part].run(inputs)
 
     whole: list[float] = []
+    state = session.state
     deadline = time.perf_counter() + seconds
     while len(whole) < _LEAST_RUNS or (time.perf_counter() < deadline and len(whole) < _MOST_RUNS):
         start = time.perf_counter()
-        session.run(*arrays)
+        session.run(*arrays[: len(session.inputs)])
         whole.append(time.perf_counter() - start)
         record(executor, arrays)
+    session.reset(state)
 
     active = [recorder for recorder in recorders.values() if recorder.steps]
     steps = list(_step_profiles(active, hardware))

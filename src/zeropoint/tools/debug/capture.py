@@ -103,7 +103,7 @@ def capture(name: str, model: Model, feeds: Feeds) -> dict[Key, np.ndarray]:
     with tempfile.TemporaryDirectory() as folder:
         request, answer = Path(folder, "request"), Path(folder, "answer")
         request.write_bytes(pickle.dumps((name, _whole_file(model), dict(feeds), keys)))
-        command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()", request, answer]
+        command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()", str(request), str(answer)]
         done = subprocess.run(command, capture_output=True, env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"})
         if done.returncode:
             lines = done.stderr.decode(errors="replace").strip().splitlines()
