@@ -104,6 +104,15 @@ def test_a_whole_model_equals_the_runtime(arithmetic, name, rng):
     assert len(outputs) > 8, "saturated outputs would hide a difference"
 
 
+@pytest.mark.parametrize("zero_point", [0, 3])
+@pytest.mark.parametrize("arithmetic", RUNTIMES)
+def test_a_matrix_product_equals_the_runtime(arithmetic, zero_point):
+    """With a multiplier of 1/4, every rounding shows. XNNPACK declines a second zero point."""
+    inputs = [variable(EVERY_BYTE[:, None], "int8", 1.0), variable([[1, 2]], "int8", 0.25, zero_point)]
+    model = Model(Operator("BATCH_MATMUL", inputs, [Tensor("int8", (256, 2), 1.0)], {"adj_x": False}))
+    assert_identical(run(model, arithmetic, {"strict": True}), RUNTIMES[arithmetic](model)(*model.feeds)[0])
+
+
 def test_an_lstm_equals_tflite_micro_from_run_to_run(backend, rng):
     for _ in range(MODELS // 2 if backend.get("backend") == "reference" else 1):
         model = Model(lstm(rng, "UNIDIRECTIONAL_SEQUENCE_LSTM", "integer"))

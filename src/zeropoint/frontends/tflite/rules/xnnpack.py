@@ -63,7 +63,8 @@ def _layer(c: Context) -> Value:
 
 @variant("xnnpack", "BATCH_MATMUL")
 def _batch_matmul(c: Context) -> Value:
-    return usual(c if _is_bytes(c.output) else replace(c, arithmetic=LITERT))
+    is_taken = _on_bytes(c, 0, 1) and c.input(1).element.zero_point == 0
+    return usual(c if is_taken else replace(c, arithmetic=LITERT))
 
 
 @variant("xnnpack", "ADD")
