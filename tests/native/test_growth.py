@@ -1,0 +1,19 @@
+"""The bounds that keep compiling linear. benchmarks/growth.py measures the time and the memory."""
+
+from support.growing_models import moves, strips
+from support.guard_pages import compile_for
+
+import zeropoint
+from zeropoint.passes import optimize
+
+
+def test_the_calls_of_a_long_chain_grow_with_its_length():
+    short, long = (compile_for(zeropoint.read(bytes(strips(count))), "generic") for count in (32, 128))
+    assert len(short.call_steps) > 32, "it must run in strips"
+    assert len(long.call_steps) <= 4 * len(short.call_steps)
+
+
+def test_an_endless_run_of_merges_is_cut_up():
+    nodes = optimize(zeropoint.read(bytes(moves(400)))).nodes
+    assert 1 < len(nodes) < 8
+    assert [origin.index for node in nodes for origin in node.origins] == list(range(400))
