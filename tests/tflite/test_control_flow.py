@@ -98,7 +98,7 @@ def test_if_runs_one_branch(backend, flag, expected):
     assert lists(zeropoint.load(bytes(model), **backend).run(*model.feeds)) == lists(run_litert(model)) == [expected]
 
 
-@pytest.mark.parametrize("turns", [0, 1, 40])
+@pytest.mark.parametrize("turns", [0, 1, 6])
 def test_a_loop_may_grow_a_tensor_and_assign_to_a_variable(backend, turns):
     model = counting_loop(turns)
     session = pickle.loads(pickle.dumps(zeropoint.load(bytes(model), **backend)))

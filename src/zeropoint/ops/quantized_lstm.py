@@ -59,7 +59,7 @@ def _layer_norm(x: Term, norm: Term, bias: Term, guarded: bool) -> Term:
     mean = wide.apply(total) * 2**10 / units
     # The reference kernels take 2^20 / units as a whole number, which is exact only for a power of two.
     variance = ((wide * wide).apply(total) * (2**20 // units) - mean * mean) / 2**20
-    if guarded and (guard := int(min(np.float32(10000) * np.float32(norm.element.scale), 2**30))) > 1:
+    if guarded and (guard := int(np.minimum(np.float32(10000) * np.float32(norm.element.scale), 2**30))) > 1:
         variance = variance.apply(Compare(Relation.LESS), 1).apply(Select(), variance.constant(guard), variance)
     standard = (x * 2**10 - mean.cast(np.int32)).apply(DivideBySqrt(), variance.cast(np.int32))
     return rescaled(_shifted(standard * centered(norm) + bias.cast(np.int32), 10), norm.element.scale * 2**12).apply(

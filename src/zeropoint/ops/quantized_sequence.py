@@ -107,7 +107,7 @@ def _stepwise(
     if layer.projection and layer.projection_clip > 0 and result:
         expect_quantized("output", result)
         with np.errstate(over="ignore"):
-            limit = int(min(np.float32(layer.projection_clip) / np.float32(result.scale), 127))
+            limit = int(np.minimum(np.float32(layer.projection_clip) / np.float32(result.scale), 127))
     layer = dataclasses.replace(layer, projection_clip=0)
     scales = {name: sum_scales.get(name, GATE_SCALE) for name in layer.gates}
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from zeropoint.arithmetic import Element
 from zeropoint.errors import Error, InvalidInput, located
 from zeropoint.frontends.files import model_bytes
 from zeropoint.frontends.tflite import is_tflite
 from zeropoint.frontends.tflite.metadata import Metadata, TensorMetadata, read_metadata
+from zeropoint.ir import TensorType
 from zeropoint.runtime.session import Session
 from zeropoint.tools.labels import read_labels
 from zeropoint.tools.photos import Normalization
@@ -61,20 +61,23 @@ def conventions(
 
 
 def _take_normalization(chosen: Conventions, metadata: Metadata, session: Session) -> None:
-    pairs = [(x, value.element) for x, value in zip(metadata.inputs, session.graph.inputs, strict=False) if x.std]
+    pairs = [(x, value.type) for x, value in zip(metadata.inputs, session.graph.inputs, strict=False) if x.std]
     if not pairs:
         return
     first = pairs[0][0]
-    if all((x.mean, x.std) == (first.mean, first.std) and _suits(x, element) for x, element in pairs):
+    if all((x.mean, x.std) == (first.mean, first.std) and _suits(x, type_) for x, type_ in pairs):
         chosen.normalization = Normalization(first.mean, first.std)
         chosen.notes.append("the mean and std for photos are from the model's metadata")
     else:
         chosen.notes.append("ignored the mean and std in the model's metadata, which do not suit its input")
 
 
-def _suits(x: TensorMetadata, element: Element) -> bool:
+def _suits(x: TensorMetadata, type_: TensorType) -> bool:
     """A quantized model often keeps the metadata of its float original, although it takes pixels as they are."""
     if len(x.mean) != len(x.std) or not np.isfinite(x.mean + x.std).all() or min(x.std) <= 0:
+        return False
+    element = type_.element
+    if len(x.mean) not in (1, *type_.shape) or (element.quantization and element.quantization.axis is not None):
         return False
     if element.is_float:
         return True

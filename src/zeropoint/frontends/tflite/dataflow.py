@@ -200,8 +200,8 @@ class _Walk:
             raise InvalidModel("the condition must have one output, of type bool")
         if returned != self.handles_among(given):
             raise UnsupportedModel("its body exchanges one variable for another")
-        if any(inner.origin.name == "ASSIGN_VARIABLE" for inner in condition.operators):
-            raise UnsupportedModel("its condition assigns to a variable")
+        if not set(condition.outputs[1:]) <= set(condition.inputs):
+            raise UnsupportedModel("its condition may assign to a variable")
         return self._with_bodies(operator, given, returned, condition, body)
 
     def _inlined(self, operator: OperatorRecord, given: Sequence[TensorRecord], number: int) -> list[OperatorRecord]:

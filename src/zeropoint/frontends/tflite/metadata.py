@@ -72,7 +72,7 @@ class _Archive:
 
 def _tensor(table: Table, files: _Archive) -> TensorMetadata:
     unit = next((unit.table(1) for unit in table.tables(4) if unit.scalar(0, "B") == _NORMALIZATION), None)
-    mean, std = (unit.vector(slot, np.float32).tolist() if unit else [] for slot in (0, 1))
+    mean, std = (unit.vector(slot, np.float32).tolist() if unit else list[float]() for slot in (0, 1))
     # Any further files of labels are translations of the first.
     file = next((file for file in table.tables(6) if file.scalar(2, "b") in (_AXIS_LABELS, _VALUE_LABELS)), None)
     if file is None:

@@ -237,6 +237,3 @@ def _svdf(c: Operands) -> list[Term]:
         scale = ratio(state.element.scale, times.element.scale, output.scale)
         y = saturate(rescaled(sums, scale) + output.zero_point, output)
     return [y, window.reshape(*state.shape)]
-
-
-_LSTM, _Operands = LSTM_ROLES, Operands
