@@ -4,11 +4,14 @@ import itertools
 
 import numpy as np
 import pytest
+from support import tflite_writer
 from support.commands import copying
 from support.needs import peer, shared
 from support.onnx_writer import Model, onnxruntime_outputs
+from support.random_operators import GENERATORS
 
 import zeropoint
+from zeropoint.ir import Origin
 from zeropoint.tools.debug import diff, explain, trace
 from zeropoint.tools.profile import profile
 
@@ -73,12 +76,14 @@ def test_state_comes_from_the_dump():
     assert any("state" in note for note in result.notes)
 
 
-def test_control_flow_is_refused_in_words():
-    path, golden = shared("models/tflite/ocr_lstm_hybrid.tflite"), shared("models/golden/ocr_lstm_hybrid.npz")
+def test_a_shape_that_depends_on_the_data_is_refused_in_words(rng):
+    model = tflite_writer.Model(GENERATORS["UNIQUE", "int32"](rng))
+    arrays = trace(bytes(model), model.feeds, backend="reference").arrays
+    assert sorted(arrays[1]) == np.unique(arrays[0]).tolist()
     with pytest.raises(zeropoint.UnsupportedModel, match="cannot be run one by one"):
-        diff(path, golden)
+        diff(bytes(model), arrays)
     with pytest.raises(zeropoint.UnsupportedModel, match="no fixed steps"):
-        profile(zeropoint.load(path, "reference"), [np.load(golden)["in0"]])
+        profile(zeropoint.load(bytes(model), "reference"), model.feeds)
 
 
 def test_the_dump_chooses_a_free_dimension():
@@ -92,3 +97,15 @@ def test_a_profile_leaves_the_state_alone():
     x, before = np.load(shared("models/golden/vad_streaming_int8.npz"))["in0"], session.state
     assert profile(session, [x], 0.001).steps
     np.testing.assert_equal(session.state, before)
+
+
+def test_a_profile_adds_up_the_turns_of_a_loop():
+    """An operator with this many steps is one whose loop has been laid out turn by turn."""
+    builder = zeropoint.Builder()
+    y = builder.input("x", (4,), np.float32)
+    with builder.operator(Origin(0, "WHILE")):
+        for _ in range(60):
+            y = builder.apply(zeropoint.ops.Add(), y, y)
+    result = profile(zeropoint.compile(builder.build(y), "reference"), [np.zeros(4, np.float32)], 0.001)
+    assert [(step.calls, step.bytes_moved) for step in result.steps] == [(60, 60 * 32)]
+    assert [event.step for event in result.events] == [0] * 60

@@ -4,8 +4,9 @@ import itertools
 import math
 import statistics
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from zeropoint.tools.hardware import Hardware
 from zeropoint.tools.timing import cpu_name
 
 _LEAST_RUNS, _MOST_RUNS = 3, 2000
+_MOST_STEPS_OF_AN_OPERATOR = 50
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class StepProfile:
     kernel: str
     on_reference: bool
     calls: int
-    """How many strips and tasks the step is cut into."""
+    """How many strips and tasks the step is cut into, in all the turns of a loop."""
     seconds: float
     """The median over the runs, with the time of all threads added up."""
     share: float
@@ -180,7 +182,7 @@ def profile(session: Session, inputs: Sequence[Any], seconds: float = 1.0) -> Pr
     session.reset(state)
 
     active = [recorder for recorder in recorders.values() if recorder.steps]
-    steps = list(_step_profiles(active, hardware))
+    steps, rows = _with_loops_folded(list(_step_profiles(active, hardware)))
     total = sum(step.seconds for step in steps)
     limit = sum(max(step.compute_seconds, step.memory_seconds) for step in steps)
     bandwidths = dict(sorted(hardware.bandwidths.items()))
@@ -199,7 +201,7 @@ def profile(session: Session, inputs: Sequence[Any], seconds: float = 1.0) -> Pr
         distance=total / limit if limit else None,
         run_seconds=statistics.median(whole),
         arena_bytes=executor.arena_bytes,
-        events=_median_run(active) if active else [],
+        events=[replace(event, step=rows[event.step]) for event in _median_run(active)] if active else [],
     )
 
 
@@ -231,6 +233,23 @@ def _step_profiles(recorders: Sequence[_Recorder], hardware: Hardware) -> Iterat
                 memory_seconds=memory,
                 distance=seconds / max(compute, memory) if compute or memory else None,
             )
+
+
+def _with_loops_folded(steps: list[StepProfile]) -> tuple[list[StepProfile], dict[int, int]]:
+    """A loop repeats its steps for each turn. Returns their totals, and which of these each step went into."""
+    counts, groups = Counter(step.operators for step in steps), defaultdict[object, list[int]](list)
+    for index, step in enumerate(steps):
+        is_loop = counts[step.operators] > _MOST_STEPS_OF_AN_OPERATOR
+        groups[(step.operators, step.kernel) if is_loop else index].append(index)
+
+    def total(indices: list[int]) -> StepProfile:
+        names = "calls seconds share macs bytes_moved compute_seconds memory_seconds".split()
+        sums: dict[str, Any] = {name: sum(getattr(steps[index], name) for index in indices) for name in names}
+        limit = max(sums["compute_seconds"], sums["memory_seconds"])
+        return replace(steps[indices[0]], **sums, distance=sums["seconds"] / limit if limit else None)
+
+    rows = {index: row for row, indices in enumerate(groups.values()) for index in indices}
+    return list(map(total, groups.values())), rows
 
 
 def _median_run(recorders: Sequence[_Recorder]) -> list[Event]:
