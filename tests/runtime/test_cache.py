@@ -214,7 +214,7 @@ def test_it_can_be_turned_off(compiled, code_cache, monkeypatch):
         zeropoint.compile(gathers(1))
 
 
-@pytest.mark.skipif(not system.IS_POSIX, reason="the pool needs pthreads")
+@pytest.mark.skipif(not system.HAS_THREADS, reason="the pool needs the system's threads")
 def test_a_warm_start_compiles_nothing_and_imports_no_kernel_or_pass(code_cache):
     script = """
         from zeropoint.codegen import llvm, system

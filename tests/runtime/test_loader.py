@@ -30,9 +30,11 @@ def test_imports_are_read_from_each_format(triple):
     assert symbols.imports(calling(*sorted(names), triple=triple)) == names
 
 
-@pytest.mark.parametrize("triple", TRIPLES[:3])
-def test_the_pool_compiles_for_other_systems_and_imports_what_it_declares(triple):
-    assert symbols.imports(pool.pool_object(triple)) == system.IMPORTS
+@pytest.mark.parametrize("triple", TRIPLES)
+def test_the_pool_compiles_for_other_systems_and_imports_what_it_declares(triple, monkeypatch):
+    monkeypatch.setattr(system, "IS_WINDOWS", "windows" in triple)
+    declared = system.WINDOWS_IMPORTS if system.IS_WINDOWS else system.POSIX_IMPORTS
+    assert symbols.imports(pool.pool_object(system.loadable_triple(triple))) == declared
 
 
 def test_the_direct_call_imports_what_it_declares():

@@ -12,7 +12,7 @@ import zeropoint
 from zeropoint.codegen import system
 from zeropoint.tools.profile import chrome_trace, profile
 
-pytestmark = pytest.mark.skipif(not system.IS_POSIX, reason="the stopwatch needs a POSIX clock")
+pytestmark = pytest.mark.skipif(not system.HAS_THREADS, reason="the stopwatch needs the system's clock")
 
 
 def test_steps_add_up_and_speak_of_the_users_operators(target):

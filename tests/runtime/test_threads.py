@@ -1,5 +1,6 @@
 """The thread pool: the same bytes for every number of threads, and good manners in a process."""
 
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,7 @@ from zeropoint.codegen import system
 
 COUNTS = [1, 2, 3, 4, 7, 16]
 
-pytestmark = pytest.mark.skipif(not system.IS_POSIX, reason="the pool needs pthreads")
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="these tests fork and use pthreads")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 MANY_CPUS = """
@@ -187,6 +188,15 @@ def test_the_interpreter_can_exit_in_the_middle_of_a_run():
     run_script(MANY_CPUS + GRAPH + script)
 
 
-def test_a_system_without_pthreads_uses_one_thread(monkeypatch):
-    monkeypatch.setattr(system, "IS_POSIX", False)
+def test_a_system_without_threads_uses_one(monkeypatch):
+    monkeypatch.setattr(system, "HAS_THREADS", False)
     assert most_tasks(zeropoint.compile(convolutions(), threads=4)) == 1
+
+
+def test_a_system_whose_libraries_lack_a_function_of_the_pool_uses_one_thread():
+    script = """
+        address = system.symbol_address
+        system.symbol_address = lambda name: None if name.startswith("pthread") else address(name)
+        print(max(map(len, zeropoint.compile(convolutions(), threads=4)._executor.stages)) - 1)
+    """
+    assert run_script(MANY_CPUS + script) == "1"

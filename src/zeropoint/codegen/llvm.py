@@ -66,9 +66,14 @@ def _machine(triple: str, features: Sequence[str] = ()) -> "binding.TargetMachin
     return _llvm_target(triple).create_target_machine(cpu, flags, opt=2, reloc=placement, codemodel="small")
 
 
-def module_text(definitions: Iterable[str], declarations: Iterable[str], tune: str = "generic") -> str:
+def module_text(
+    definitions: Iterable[str], declarations: Iterable[str], tune: str = "generic", for_linker: bool = False
+) -> str:
+    """A module for `LoadedObject`, unless it is `for_linker`."""
     attributes = f'nounwind "tune-cpu"="{tune}" "min-legal-vector-width"="512" "prefer-vector-width"="512"'
-    return "\n".join([*definitions, *declarations, f"attributes #0 = {{ {attributes} }}"])
+    # The loader reserves no room for its table of imported addresses. One writable byte gets it a whole page.
+    spare = [] if for_linker else ["@spare = internal global i8 0"]
+    return "\n".join([*definitions, *declarations, *spare, f"attributes #0 = {{ {attributes} }}"])
 
 
 def module_of(functions: Mapping[str, Function], tune: str = "generic") -> str:
@@ -101,8 +106,10 @@ class LoadedObject:
                 if name not in symbols.ALLOWED and name not in also_allowed:
                     raise UnsupportedModel(f"the generated code calls {name!r}, which it may not", _USE_REFERENCE)
                 _provide(name)
-            # One engine for each object, since a shared one never gives memory back.
-            self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(host_triple()))
+            # One engine for each object, since a shared one never gives memory back. llvmlite's memory manager
+            # maps all sections as one block. LLVM's may leave code too far from its constants, and then aborts.
+            empty = binding.parse_assembly("")
+            self._engine = binding.create_mcjit_compiler(empty, _machine(host_triple()), use_lmm=True)
             weakref.finalize(self, _dispose, self._engine).atexit = False  # A daemon thread may still be running it.
             with binding.ObjectFileRef.from_data(code) as file:
                 self._engine.add_object_file(file)

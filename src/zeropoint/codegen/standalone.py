@@ -45,7 +45,7 @@ class Standalone:
             definitions.append(f.text(symbol))
             declarations |= f.declarations
         definitions += itertools.starmap(_read_only, data.items())
-        self._text = llvm.module_text(definitions, declarations.values(), target.tune)
+        self._text = llvm.module_text(definitions, declarations.values(), target.tune, for_linker=True)
 
     def compile(self, triple: str) -> Program:
         """The program, with the whole object file as its code."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from zeropoint.codegen import llvm, pool, system
 from zeropoint.codegen.program import Stages
+from zeropoint.errors import UnsupportedModel
 from zeropoint.runtime.buffers import address_of, aligned_bytes
 from zeropoint.runtime.launch import Launch
 from zeropoint.runtime.objects import keep_forever, support_object
@@ -54,9 +55,12 @@ def _shared_pool() -> _Pool:
 
 def usable_threads(wanted: int) -> int:
     """How many of the wanted threads a run can have."""
-    if wanted == 1 or not system.IS_POSIX or system.usable_cpus() == 1:
+    if wanted == 1 or not system.HAS_THREADS or system.usable_cpus() == 1:
         return 1
-    return _shared_pool().grow(wanted)
+    try:
+        return _shared_pool().grow(wanted)
+    except UnsupportedModel:  # The system's libraries lack a function that the pool calls.
+        return 1
 
 
 class _PoolLaunch(Launch):

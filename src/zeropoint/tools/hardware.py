@@ -31,8 +31,8 @@ class Stopwatch:
 
 class Hardware:
     def __init__(self, target: Target) -> None:
-        if not system.IS_POSIX:
-            raise UnsupportedModel("profiling native code needs a POSIX clock, which this system lacks")
+        if not system.HAS_THREADS:
+            raise UnsupportedModel("profiling native code needs the clock of 64-bit POSIX or Windows")
         self._target = target
         self._code = support_object(f"probes for {target}", lambda: probes.probes_object(target))
         self.bandwidths: dict[int, float] = {}
