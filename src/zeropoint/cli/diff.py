@@ -76,7 +76,7 @@ def diff(
 
 
 def _print_report(result: "Diff") -> None:
-    from zeropoint.tools.debug.comparison import operators
+    from zeropoint.tools.debug.places import operators
 
     say(f"{result.model}: {result.summary}")
     for finding in result.findings:
@@ -112,7 +112,7 @@ def _print_in_full(d: "Difference", rivals: list[str]) -> None:
 
 
 def _print_in_short(group: list["Difference"], rivals: list[str]) -> None:
-    from zeropoint.tools.debug.comparison import operators
+    from zeropoint.tools.debug.places import operators
 
     say()
     rows = [[f"{d.operator} {d.name}", f"{d.count:,}", f"{d.size:,}", f"{d.largest:g}", d.where] for d in group]

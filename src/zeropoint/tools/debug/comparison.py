@@ -1,79 +1,24 @@
 """Comparing a device's tensors with the model, operator by operator, and naming the cause of each difference."""
 
-import functools
 import math
-from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from zeropoint.errors import InvalidInput, located
 from zeropoint.frontends.files import ModelSource
-from zeropoint.ir import Shape
 from zeropoint.tools.bench import random_inputs
 from zeropoint.tools.debug.capture import capture
 from zeropoint.tools.debug.dumps import Dump, read_dump
-from zeropoint.tools.debug.hypotheses import Hypothesis, Reading
+from zeropoint.tools.debug.findings import Difference, Finding, Judge
 from zeropoint.tools.debug.model import Key, Model
-from zeropoint.tools.debug.places import describe, runs
-from zeropoint.tools.debug.search import Search, Trial, Verdict
+from zeropoint.tools.debug.places import operators
+from zeropoint.tools.debug.search import Search
 from zeropoint.tools.debug.stretches import needed_origins
 
-UNKNOWN = "unknown"
 TOLERANCE = 1e-4
-_FEW_VALUES = 4
-
-
-@dataclass(frozen=True)
-class Difference:
-    operator: int
-    name: str
-    span: list[int]
-    """All the operators between the tensor and the nearest dumped ones before it."""
-    tensor: Key
-    tensor_name: str
-    shape: Shape
-    size: int
-    count: int
-    largest: float
-    """In steps of an integer type."""
-    where: str
-    at: Shape
-    """The place of the largest difference, where the two values below are."""
-    expected: float
-    actual: float
-    kind: str
-    cause: str
-    also: list[str]
-    """The other hypotheses that reproduce the same bytes."""
-    notes: list[str]
-    errors: np.ndarray = field(repr=False)
-    """The size of each difference, with the channel as the last axis."""
-
-    @property
-    def amount(self) -> str:
-        share = f"{100 * self.count / self.size:.3g}%"
-        return f"{self.count:,} of {self.size:,} values ({share}) by up to {self.largest:g}"
-
-    @property
-    def worst(self) -> str:
-        return f"{self.actual:g} instead of {self.expected:g}, at {','.join(map(str, self.at))}"
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One cause, with all the operators that it is given for."""
-
-    kind: str
-    cause: str
-    operators: list[int]
-    whole_model: bool
-    """Whether it shows in every compared operator in which it would change anything."""
-    rivals: list[str]
-    """The hypotheses that do as well in all these operators."""
-    remark: str
 
 
 @dataclass(frozen=True)
@@ -145,7 +90,7 @@ def _compare(model: Model, arrays: dict[Key, np.ndarray], search: Search, notes:
             hint=f"add {' and '.join(missing)} to the dump, or use --input" if missing else "dump an operator's result",
         )
     verdicts = search.verdicts()
-    judge = _Judge(model, search, verdicts)
+    judge = Judge(model, search, verdicts)
     differing = [judge.difference(verdict) for verdict in verdicts if verdict.differs]
     findings = judge.findings(differing)
 
@@ -165,139 +110,8 @@ def _compare(model: Model, arrays: dict[Key, np.ndarray], search: Search, notes:
 
     compared = [Compared(c.stretch.origin.index, c.stretch.origin.name, c.key, c.actual.size) for c in search.cases]
     rules = f"the {model.graph.arithmetic} arithmetic" if model.graph.arithmetic else "the model"
-    if differing:
-        summary = (
-            f"{len(differing)} of {len(compared)} computed tensors differ{'s' * (len(differing) == 1)} from {rules}."
-        )
-    else:
-        summary = f"No difference from {rules} in {len(compared)} computed tensor{'s' * (len(compared) > 1)}."
+    tensors = f"{len(compared)} computed tensor{'s' * (len(compared) > 1)}"
+    summary = f"{len(differing)} of {tensors} differ{'s' * (len(differing) == 1)} from {rules}."
+    if not differing:
+        summary = f"No difference from {rules} in {tensors}{', but one in the constants' * bool(spoiled)}."
     return Diff(model.source, model.graph.arithmetic, summary, findings, differing, spoiled, compared, unchecked, notes)
-
-
-def operators(indices: Sequence[int]) -> str:
-    return f"operator{'s' * (len(indices) > 1)} {runs(indices)}"
-
-
-class _Judge:
-    """Chooses among the hypotheses that fit one tensor, by how they fare on all the others."""
-
-    def __init__(self, model: Model, search: Search, verdicts: list[Verdict]) -> None:
-        self._model, self._search, self._verdicts = model, search, verdicts
-        self._counterexample = functools.cache(functools.partial(search.counterexample, verdicts=verdicts))
-        self._fits = Counter(cause for verdict in verdicts for cause in {t.hypothesis.cause for t in verdict.fits})
-        self._causes: dict[str, list[Hypothesis | Reading]] = {}
-
-    def _rank(self, trial: Trial) -> tuple[int, ...]:
-        hypothesis = trial.hypothesis
-        holds = self._counterexample(hypothesis) is None
-        # A whole arithmetic says more than one rule if it holds everywhere, and is a coincidence otherwise.
-        return -self._fits[hypothesis.cause], not holds, holds != bool(hypothesis.arithmetic), trial.at is None
-
-    def difference(self, verdict: Verdict) -> Difference:
-        stretch = verdict.case.stretch
-        trials = sorted(verdict.fits, key=self._rank) if len(verdict.fits) > 1 else verdict.fits
-        reading = verdict.reading or verdict.misread
-        parts: list[Hypothesis | Reading] = [*filter(None, [reading]), *(trial.hypothesis for trial in trials[:1])]
-        is_explained = trials or not verdict.case.largest
-        cause = ", and ".join(part.cause for part in parts) if is_explained else UNKNOWN
-        self._causes.setdefault(cause, parts if is_explained else [])
-        origin = (trials[0].at if trials else None) or stretch.origin
-
-        def spelled(trial: Trial) -> str:
-            place = f" in operator {trial.at.index}" if trial.at not in (None, origin) and trial.at else ""
-            return trial.hypothesis.cause + place
-
-        also = dict.fromkeys(map(spelled, trials))
-        # Where another reading is the cause, the figures are still those of the bytes as they were dumped.
-        case = verdict.dumped if verdict.misread else verdict.case
-        actual = verdict.dumped.actual
-        errors = case.gaps(actual, case.expected)
-        at = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
-        shown = np.atleast_1d(errors if self._model.is_tflite or errors.ndim != 4 else errors.transpose(0, 2, 3, 1))
-        return Difference(
-            operator=origin.index,
-            name=origin.name,
-            span=sorted(origin.index for origin in stretch.origins),
-            tensor=case.key,
-            tensor_name=self._model.names[case.key],
-            shape=errors.shape,
-            size=errors.size,
-            count=int(np.count_nonzero(errors)),
-            largest=errors.max().item(),
-            where=describe(shown),
-            at=at,
-            expected=case.expected[at].item(),
-            actual=actual[at].item(),
-            kind=parts[0].kind if is_explained else UNKNOWN,
-            cause=cause,
-            also=list(also)[1:],
-            notes=self._notes(verdict, trials),
-            errors=shown,
-        )
-
-    def _notes(self, verdict: Verdict, trials: list[Trial]) -> list[str]:
-        case, notes = verdict.case, []
-        count, span = np.count_nonzero(case.errors), sorted(origin.index for origin in case.stretch.origins)
-        if any(case.key in other.unread for other in self._verdicts):
-            notes.append(
-                "The fault may lie only in the dump: the next operator did not compute on these bytes, "
-                f"but on the {'same values in the usual form' if verdict.reading else 'expected values'}."
-            )
-        if verdict.misread:
-            which = "inputs and the result are" if verdict.reading else "inputs, not the result, are"
-            notes.append(f"The {which} affected.")
-        if case.stretch.is_long and not (trials and trials[0].at):
-            notes.append(f"It may arise anywhere in {operators(span)}: dump the tensors between them to tell.")
-        if verdict.untried:
-            notes.append(f"{verdict.untried:,} hypotheses were not tried, since each must run {len(span)} operators.")
-        if trials and count <= _FEW_VALUES and self._fits[trials[0].hypothesis.cause] == 1:
-            notes.append("So few values are weak evidence: try another input.")
-        if rules := dict.fromkeys(filter(None, (trial.hypothesis.rounding for trial in trials))):
-            notes.append(f"The rules that fit: {'; '.join(rules)}.")
-        if trials or not count:
-            return notes
-        if reading := verdict.reading or verdict.misread:
-            notes.append(f"Allowing for {reading.cause} leaves {count:,} differences of up to {case.largest:g}.")
-        if verdict.near:
-            notes.append(f"Within one step, but not exact: {verdict.near[0].hypothesis.cause}.")
-        elif case.largest == 1 and self._search.is_on_ties(case):
-            notes.append("Each of these values is almost on a tie, which a layer computed in floats rounds either way.")
-        elif case.largest == 1 and case.actual.dtype.kind in "iu":
-            notes.append("No value is off by more than one step, which points to rounding.")
-        if case.actual.size > 1 and np.ptp(case.actual.astype(np.complex128).real) == 0:
-            notes.append(f"Every dumped value is {case.actual.flat[0]}: was the tensor written at all?")
-        return notes
-
-    def findings(self, differing: list[Difference]) -> list[Finding]:
-        groups = defaultdict(list)
-        for difference in differing:
-            groups[difference.cause].append(difference)
-        # A fault must not be buried under the single steps of another arithmetic.
-        ordered = sorted(groups.values(), key=lambda group: group[0].kind in ("arithmetic", "rounding"))
-        return [self._finding(group, is_alone=len(groups) == 1) for group in ordered]
-
-    def _finding(self, group: list[Difference], is_alone: bool) -> Finding:
-        kind, cause, indices = group[0].kind, group[0].cause, sorted({difference.operator for difference in group})
-        if not (parts := self._causes[cause]):
-            return Finding(kind, cause, indices, False, [], "No hypothesis reproduces these bytes.")
-        other = next(filter(None, map(self._counterexample, parts)), None)
-        name = getattr(parts[0], "arithmetic", None)
-        if other:
-            remark = f"It does not hold across the model: {other} would show it too, and does not."
-        elif name and is_alone:
-            remark = f"It reproduces the whole dump. To compare with it, pass --arithmetic {name}."
-        elif name:
-            remark = f"It holds across the model. To see only the other differences, pass --arithmetic {name}."
-        elif len(group) > 1:
-            remark = "It holds across the model: no other operator speaks against it."
-        else:
-            remark = "It may hold across the model: no other operator would show it on this input."
-        hypotheses = {trial.hypothesis.cause: trial.hypothesis for verdict in self._verdicts for trial in verdict.fits}
-        rivals = [rival for rival in group[0].also if all(rival in difference.also for difference in group)]
-        if not other:
-            rivals = [
-                rival for rival in rivals if not (rival in hypotheses and self._counterexample(hypotheses[rival]))
-            ]
-        if rivals:
-            remark += f" This dump cannot tell it from: {'; '.join(rivals)}."
-        return Finding(kind, cause, indices, not other and bool(name or len(group) > 1), rivals, remark)

@@ -150,7 +150,7 @@ def _pairs(centered: bool, within_taps: bool, call: Call) -> Call | None:
 def _other_sign(dtype: str, weights: bool, with_zero_point: bool, call: Call) -> Call | None:
     """References widen what they read, so a wide array under the old type stands for the misread bytes."""
     readers = Contraction if weights else Contraction | BinaryArithmetic | Pool2D | ops.Mean | ops.Requantize
-    if not isinstance(call.op, readers) or call.accumulate:
+    if not isinstance(call.op, readers):
         return None
     other, altered = "uint8" if dtype == "int8" else "int8", call
     for position in [int(weights)] if isinstance(call.op, Contraction) else range(len(call.inputs)):

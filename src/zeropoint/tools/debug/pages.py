@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.tools import page
-from zeropoint.tools.debug.comparison import Diff, Difference, operators
+from zeropoint.tools.debug.comparison import Diff
+from zeropoint.tools.debug.findings import Difference
+from zeropoint.tools.debug.places import operators
 from zeropoint.tools.profile import Profile, operator_names
 
 

@@ -20,6 +20,10 @@ def runs(numbers: Sequence[int], most: int = _MOST_LISTED) -> str:
     return ", ".join(parts if len(parts) <= most else [*parts[: most - 1], "...", parts[-1]])
 
 
+def operators(indices: Sequence[int]) -> str:
+    return f"operator{'s' * (len(indices) > 1)} {runs(indices)}"
+
+
 def describe(errors: np.ndarray) -> str:
     """For the sizes of differences whose last axis is the channel, and which are NHWC if they have four.
 
