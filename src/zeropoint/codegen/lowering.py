@@ -169,11 +169,14 @@ class Lowering:
         return result
 
     def _wish(self, value: Value) -> np.dtype | None:
-        for node in self._consumers[value]:
+        waiting = [(value, node) for node in reversed(self._consumers[value])]
+        while waiting:
+            value, node = waiting.pop()
             family = None if is_empty(node) else family_of(node)
             if family is None or node.inputs[0] is not value:
                 continue
-            wish = self._wish(node.output) if isinstance(node.op, Reshape | Reinterpret) else family.wants(self, node)
-            if wish is not None:
+            if isinstance(node.op, Reshape | Reinterpret):
+                waiting += [(node.output, reader) for reader in reversed(self._consumers[node.output])]
+            elif (wish := family.wants(self, node)) is not None:
                 return wish
         return None

@@ -1,7 +1,7 @@
 """Arranging weights for the dot products of a target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,6 +37,12 @@ class PackedWeights:
     extra_offsets: np.ndarray
     extra: np.ndarray
     """[extra steps, lanes, group]"""
+    shares_tail: bool = False
+    """Whether the last vector, being half empty, takes two steps at once. Each channel then has two lanes."""
+
+    def come_in(self, count: int, dot: Dot) -> bool:
+        """Whether the steps fall into runs of `count` whose inputs follow on in memory."""
+        return self.offsets.size % count == 0 and bool((np.diff(self.offsets.reshape(-1, count)) == dot.group).all())
 
 
 def group_weights(dot: Dot, matrix: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -92,6 +98,16 @@ def pack_weights(
         offsets[np.concatenate(steps)[order]].astype(np.int32),
         laid_out(np.concatenate([part.astype(dot.weights) for part in weights])[order]),
     )
+
+
+def with_shared_tail(packed: PackedWeights, dot: Dot, vectors: int, lanes: int) -> PackedWeights:
+    """Move the last vector of each odd step into the idle lanes of the step before, if the steps allow it."""
+    if packed.extra.size or not packed.come_in(2, dot):
+        return packed
+    main = packed.main.copy()
+    tail = main.reshape(-1, lanes, dot.group)[-packed.offsets.size * vectors :][vectors - 1 :: vectors]
+    tail[::2] = np.stack([tail[::2, : lanes // 2], tail[1::2, : lanes // 2]], 2).reshape(-1, lanes, dot.group)
+    return replace(packed, main=main, shares_tail=True)
 
 
 def extra_share(dot: Dot, groups: np.ndarray, lanes: int) -> float:
