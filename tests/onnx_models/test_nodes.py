@@ -13,7 +13,7 @@ from zeropoint.frontends.onnx.context import RULES
 LIMITS = re.compile(
     r"the type (BFLOAT16|FLOAT\d\w+|U?INT[24]|STRING) is not|(uint32|uint64|float64) is not supported|is not a tensor"
     r"|1 or 2 spatial axes|dilated transposed|training.mode|\(MaxPool\): output 1|tf_crop_and_resize|antialias"
-    r"|reduction = 'mean'|\((SequenceConstruct|Optional)\): this operator"
+    r"|reduction = 'mean'|a diagonal|\((SequenceConstruct|Optional)\): this operator"
 )
 # onnxruntime puts SimplifiedLayerNormalization in the standard domain, but the standard does not have it.
 STANDARD = sorted(name for name in RULES if "." not in name and name != "SimplifiedLayerNormalization")

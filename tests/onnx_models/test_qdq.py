@@ -117,3 +117,12 @@ def test_alpha_does_not_scale_the_bias_of_a_gemm(backend):
     x, w, bias = (real(model, v, ONE) for v in (model.input(np.uint8([[2]])), np.int8([[3]]), np.int32([10])))
     model.node("QuantizeLinear", model.node("Gemm", x, w, bias, alpha=2.0), ONE, np.uint8(0))
     assert_identical(*zeropoint.load(model.bytes(), **backend).run(model.feeds), np.uint8([[22]]))
+
+
+def test_the_output_type_may_be_an_attribute(rng):
+    model, int8 = Model(opset=21), np.dtype(np.int8)
+    (a, b), step = factors(model, rng, int8), np.float32(0.4)
+    y = model.node("MatMul", real(model, *a), real(model, *b, axis=-1))
+    quantized = model.node("QuantizeLinear", y, step, output_dtype=model.onnx.TensorProto.INT8)
+    session = assert_same(model, quantized, model.node("QLinearMatMul", *a, *b, step, np.int8(0)))
+    assert y not in session.trace(model.feeds)

@@ -31,6 +31,7 @@ def cases(model, rng):
     a, b = values(rng, np.uint8, BATCH, TOKENS, WIDTH), values(rng, np.int8, WIDTH, 3 * WIDTH)
     projection, scores = floats(rng, WIDTH, 3 * WIDTH), floats(rng, 1, 3, TOKENS, TOKENS)
     shapes = [(9, WIDTH), (7, WIDTH), (2, WIDTH), (WIDTH,), (WIDTH,)]
+    packed, blocks = values(rng, np.uint8, 7, 3, 8), {"K": WIDTH, "N": 7, "bits": 4, "block_size": 16}
     return {
         "Attention": lambda: ([x(), projection, row(3), model.input(MASK), None, scores], 1, heads),
         "Attention of lengths": lambda: ([x(), projection, row(3), model.input(np.int32([4, 2]))], 1, heads),
@@ -68,6 +69,12 @@ def cases(model, rng):
         ),
         "FusedMatMul": lambda: ([x(), x()], 1, {"alpha": 0.5, "transB": 1}),
         "FusedMatMul batch": lambda: ([x(), x()], 1, {"transA": 1, "transBatchA": 1, "transBatchB": 1}),
+        "MatMulNBits": lambda: ([x(), values(rng, np.uint8, 7, 1, 8), floats(rng, 7)], 1, blocks),
+        "MatMulNBits with zero points": lambda: (
+            [model.input(floats(rng, 3, 40)), packed, floats(rng, 21), values(rng, np.uint8, 14), None, floats(rng, 7)],
+            1,
+            blocks | {"K": 40},
+        ),
         "Gelu": lambda: ([x()], 1, {}),
         "BiasGelu": lambda: ([x(), row()], 1, {}),
         "FastGelu": lambda: ([x(), row()], 1, {}),

@@ -106,13 +106,15 @@ OperatorForm = Callable[..., Operand | None]
 Returns the result of that QuantizeLinear, or None if these inputs and attributes have no operator form.
 """
 
+Form = TypeVar("Form", bound=OperatorForm)
+
 OPERATOR_FORMS: dict[str, OperatorForm] = {}
 
 
-def operator_form(*names: str) -> Callable[[OperatorForm], OperatorForm]:
+def operator_form(*names: str) -> Callable[[Form], Form]:
     """Register what a float operator means between DequantizeLinear and QuantizeLinear."""
 
-    def register(form: OperatorForm) -> OperatorForm:
+    def register(form: Form) -> Form:
         OPERATOR_FORMS.update(dict.fromkeys(names, form))
         return form
 

@@ -112,7 +112,7 @@ def parse(data: bytes, path: Path | None = None) -> Model:
     """`path` is where the data came from. External data may lie only in its folder."""
     try:
         import onnx.inliner
-        from google.protobuf.message import DecodeError
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
     except ImportError as error:
         raise UnsupportedModel(
             f"this is an ONNX model, and reading one needs the package onnx: {error}",

@@ -12,7 +12,7 @@ from zeropoint import ops
 from zeropoint.arithmetic import Element
 from zeropoint.frontends.onnx.context import Context
 from zeropoint.frontends.onnx.operand import Operand
-from zeropoint.frontends.onnx.quantization import output_element
+from zeropoint.frontends.onnx.quantization import element_of, quantized_dtype
 from zeropoint.ops.checks import BYTES
 
 
@@ -49,9 +49,10 @@ def continued(
     if not all(p is None or (p.is_constant and p.size == 1 and p.rank <= 1) for p in parameters):
         return None
     match c.node.origin.name.removeprefix("com.microsoft."), parameters:
-        case "QuantizeLinear", [Operand() as scale, zero_point] if "output_dtype" not in c.node.attributes:
-            if scale.dtype == np.float32 and (zero_point is None or zero_point.dtype.name in BYTES):
-                return x.quantized(output_element(scale, zero_point, np.dtype(np.uint8)))
+        case "QuantizeLinear", [Operand() as scale, zero_point]:
+            dtype = quantized_dtype(zero_point, **c.node.attributes)
+            if scale.dtype == np.float32 and dtype.name in BYTES:
+                return x.quantized(element_of(dtype, scale, zero_point))
         case "Relu", []:
             return _clipped(x, 0, math.inf, in_floats)
         case "Clip", [low, high]:

@@ -4,7 +4,8 @@ import numpy as np
 
 from zeropoint import ops
 from zeropoint.arithmetic import Element, Quantization
-from zeropoint.errors import InvalidModel
+from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.frontends.onnx.model import dtype_of
 from zeropoint.frontends.onnx.operand import Operand, elementwise, reinterpreted
 from zeropoint.ops.checks import BYTES, expect_dtype
 from zeropoint.ops.layers import saturate
@@ -28,6 +29,19 @@ def output_element(scale: Operand, zero_point: Operand | None, default: np.dtype
     element = element_of(zero_point.dtype if zero_point else default, scale, zero_point)
     expect_dtype("output", element, BYTES)
     return element
+
+
+def quantized_dtype(
+    zero_point: Operand | None, *, output_dtype: int = 0, precision: int = 0, saturate: int = 1, **placement: int
+) -> np.dtype:
+    """What a QuantizeLinear gives. `saturate` concerns only 8-bit floats, which are refused."""
+    if precision and dtype_of(precision) != np.float32:
+        raise UnsupportedModel(f"a division in {dtype_of(precision)} is not supported, only in float32")
+    dtype = dtype_of(output_dtype) if output_dtype else zero_point.dtype if zero_point else np.dtype(np.uint8)
+    if zero_point and zero_point.dtype != dtype:
+        raise InvalidModel(f"the zero point is {zero_point.dtype}, but the output is {dtype}")
+    expect_dtype("output", Element(dtype), (*BYTES, "int16", "uint16"))
+    return dtype
 
 
 def dequantized(x: Operand, scale: Operand, zero_point: Operand | None, axis: int | None = None) -> Operand:

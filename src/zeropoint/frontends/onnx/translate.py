@@ -44,7 +44,8 @@ class Translator:
         return [[size if isinstance(size, int) else None for size in _declared(x)] for x in self.model.graph.inputs]
 
     def graph_for(self, shapes: Sequence[Shape]) -> Graph:
-        graph = _Translation(self.model).run(shapes)
+        with np.errstate(all="ignore"):  # Infinities among constants are values like any other.
+            graph = _Translation(self.model).run(shapes)
         resizer = self if any(None in signature for signature in self.signatures) else None
         return dataclasses.replace(graph, source=self.source, arithmetic=ARITHMETIC, resizer=resizer)
 
@@ -106,7 +107,7 @@ class _Translation:
             raise InvalidModel("the model has no outputs")
 
         outputs = self._outputs(main)
-        visible = {}
+        visible: dict[str, Value] = {}
         for node in main.nodes:
             with self._builder.operator(node.origin):
                 visible |= {name: value for name in node.outputs if name and (value := self._visible(name, outputs))}
@@ -159,61 +160,55 @@ class _Translation:
         self._scope.update(dict.fromkeys(node.outputs))
         for inner in node.inner_nodes():
             if inner.origin.name not in RULES:
-                error = _unknown_operator(inner.origin.name)
-                error.places = [str(node.origin), _in_branch(inner)]
-                self._unsupported += [error] * (str(error) not in map(str, self._unsupported))
+                refusal = _unknown_operator(inner.origin.name)
+                refusal.places = [str(node.origin), _in_branch(inner)]
+                if str(refusal) not in map(str, self._unsupported):
+                    self._unsupported.append(refusal)
 
     def _translate(self, node: NodeRecord) -> None:
-        name = node.origin.name
-        if name not in RULES:
-            raise _unknown_operator(name)
-        rule = RULES[name]
-        rule.check(node)
+        if node.origin.name not in RULES:
+            raise _unknown_operator(node.origin.name)
+        RULES[node.origin.name].check(node)
         if not any(node.outputs):
             raise InvalidModel("it has no outputs")
         c = Context(self._builder, self._model.opsets.get("", OPSETS[-1]), node, self._inline)
-        first = self._scope.get(node.inputs[0]) if node.inputs else None
-        takes_narrow = name.endswith("DequantizeLinear")
-        others = [self._operand(source, takes_narrow) if source else None for source in node.inputs[1:]]
-        head = (
-            None
-            if isinstance(first, Deferred) or not any(node.inputs[:1])
-            else self._operand(node.inputs[0], takes_narrow)
-        )
-
-        def arguments() -> list[Operand | None]:
-            return rule.arguments([first.floats if isinstance(first, Deferred) else head, *others][: len(node.inputs)])
-
-        def translated() -> list[Operand]:
-            result = rule.translate(c, *arguments(), **node.attributes)
-            return [self._settled(y) for y in (result if isinstance(result, Sequence) else [result])]
-
-        def in_floats() -> Operand:
-            with self._builder.operator(node.origin):
-                return translated()[0]
-
-        def in_integers(output: Element) -> Operand | None:
-            with self._builder.operator(node.origin):
-                y = OPERATOR_FORMS[name](c, output, *arguments(), **node.attributes)
-            return y and self._settled(y)
-
-        results: Sequence[Operand | Deferred]
-        if isinstance(first, Deferred) and (y := continued(c, first, rule.arguments([None, *others])[1:], in_floats)):
-            results = [y]
-        elif name in OPERATOR_FORMS and head and head.is_dequantized:
-            results = [Deferred(in_floats, functools.cache(in_integers))]
-        else:
-            results = translated()
+        results = self._results(c)
         if c.wants(len(results)):
             raise UnsupportedModel(f"output {len(results)} is not supported")
-        for target, result in zip(node.outputs, results, strict=False):
-            if target:
-                self._define(target, result)
+        for name, result in zip(node.outputs, results, strict=False):
+            if name:
+                self._define(name, result)
 
-    def _settled(self, result: Result) -> Operand:
-        """An empty tensor is a constant, so no back end is asked to compute it."""
-        x = result if isinstance(result, Operand) else Operand.of(result)
-        return x if x.size else Operand.of(x.stored.constant(np.zeros(x.shape, x.dtype), x.dtype))
+    def _results(self, c: Context) -> Sequence[Operand | Deferred]:
+        name, origin, rule = c.node.origin.name, c.node.origin, RULES[c.node.origin.name]
+        first, *rest = c.node.inputs or [""]
+
+        def operand(source: str) -> Operand | None:
+            return self._operand(source, may_be_narrow=name.endswith("DequantizeLinear")) if source else None
+
+        others = list(map(operand, rest))  # Now, since a deferred result may be computed in another scope.
+
+        def translated(head: Operand | None) -> list[Operand]:
+            result = rule.translate(c, *rule.arguments([head, *others]), **c.node.attributes)
+            return list(map(_settled, result if isinstance(result, Sequence) else [result]))
+
+        def in_floats(head: Operand) -> Operand:
+            with self._builder.operator(origin):
+                return translated(head)[0]
+
+        def in_integers(head: Operand, output: Element) -> Operand | None:
+            with self._builder.operator(origin):
+                y = OPERATOR_FORMS[name](c, output, *rule.arguments([head, *others]), **c.node.attributes)
+            return y and _settled(y)
+
+        if isinstance(x := self._scope.get(first), Deferred):
+            parameters = rule.arguments([None, *others])[1:]
+            if y := continued(c, x, parameters, lambda: in_floats(x.floats)):
+                return [y]
+        head = operand(first)
+        if name in OPERATOR_FORMS and head and head.is_dequantized:
+            return [Deferred(functools.partial(in_floats, head), functools.cache(functools.partial(in_integers, head)))]
+        return translated(head)
 
     def _inline(self, branch: Subgraph) -> list[Operand]:
         self._scope = self._scope.new_child(dict(branch.constants))
@@ -244,6 +239,12 @@ class _Translation:
         if not x.is_narrow:
             next(scope for scope in self._scope.maps if name in scope)[name] = operand
         return operand
+
+
+def _settled(result: Result) -> Operand:
+    """An empty tensor is a constant, so no back end is asked to compute it."""
+    x = result if isinstance(result, Operand) else Operand.of(result)
+    return x if x.size else Operand.of(x.stored.constant(np.zeros(x.shape, x.dtype), x.dtype))
 
 
 def _check_opsets(model: Model) -> None:

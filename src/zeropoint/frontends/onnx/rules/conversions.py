@@ -4,15 +4,13 @@ import numpy as np
 
 from zeropoint import ops
 from zeropoint.errors import InvalidModel, UnsupportedModel
-from zeropoint.frontends.onnx.context import Context, Ints, expect_choice, rule
+from zeropoint.frontends.onnx.context import Context, Ints, rule
 from zeropoint.frontends.onnx.model import Constant, dtype_of
 from zeropoint.frontends.onnx.operand import Operand, elementwise
-from zeropoint.frontends.onnx.quantization import dequantized, element_of, quantized, rounded
-from zeropoint.ops.checks import BYTES, FLOATS, expect_dtype, normalize_axis
+from zeropoint.frontends.onnx.quantization import dequantized, element_of, quantized, quantized_dtype, rounded
+from zeropoint.ops.checks import FLOATS, expect_dtype, normalize_axis
 from zeropoint.ops.rearranging import gather
 from zeropoint.ops.terms import Term
-
-_FLOAT = 1  # Its number as a `TensorProto.DataType`.
 
 
 @rule("Constant")
@@ -66,7 +64,7 @@ def _spread(c: Context, parameter: Operand, x: Operand, axis: int, block_size: i
     return parameter.reshape(size, *(1,) * (x.rank - 1 - axis))
 
 
-@rule("QuantizeLinear", "com.microsoft.QuantizeLinear")
+@rule("QuantizeLinear", "com.microsoft.QuantizeLinear", attributes=quantized_dtype)
 def _quantize(
     c: Context,
     x: Operand,
@@ -75,17 +73,11 @@ def _quantize(
     *,
     axis: int = 1,
     block_size: int = 0,
-    output_dtype: int = 0,
-    precision: int = 0,
-    saturate: int = 1,
+    **types: int,
 ) -> Operand:
-    expect_choice("precision", precision, (0, _FLOAT))
     expect_dtype("scale", scale.stored.element, FLOATS)
-    dtype = dtype_of(output_dtype) if output_dtype else zero_point.dtype if zero_point else np.dtype(np.uint8)
+    dtype = quantized_dtype(zero_point, **types)
     zero_point = zero_point or c.constant(0, dtype)
-    if zero_point.dtype != dtype:
-        raise InvalidModel(f"the zero point is {zero_point.dtype}, but the output is {dtype}")
-    expect_dtype("output", zero_point.stored.element, (*BYTES, "int16", "uint16"))
     if scale.size == 1 and _is_typed(x, scale, zero_point):
         return quantized(x, element_of(dtype, scale, zero_point))
     parameters = (_spread(c, p, x, axis, block_size) for p in (scale, zero_point))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.arithmetic import Element, Rounding
+from zeropoint.arithmetic import Activation, Element, Rounding
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Context, Ints, expect_choice, operator_form, rule
 from zeropoint.frontends.onnx.operand import Operand, channels_first, reinterpreted
@@ -36,8 +36,10 @@ def _bias_or_zeros(bias: Term | None, filters: Term) -> Term:
 
 def _convolution(window: Window, groups: int) -> Layer:
     def layer(x: Operand, weights: Operand, bias: Term | None, output: Element | None) -> Term:
-        geometry = {"stride": window.stride, "dilation": window.dilation, "padding": window.padding}
-        op, filters = ops.Conv2D(output, rounding=Rounding.FLOAT32, groups=groups, **geometry), as_image(weights)
+        op = ops.Conv2D(
+            output, Activation.NONE, Rounding.FLOAT32, window.stride, window.dilation, window.padding, groups
+        )
+        filters = as_image(weights)
         return as_image(x).apply(op, filters, _bias_or_zeros(bias, filters))
 
     return layer
@@ -46,7 +48,7 @@ def _convolution(window: Window, groups: int) -> Layer:
 def _in_floats(layer: Layer, x: Operand, weights: Operand, bias: Operand | None, scale_axis: int | None) -> Operand:
     """If both factors stand for integers, only the scales and the bias are applied in floating point."""
     if not (is_bytes(x) and is_bytes(weights, scale_axis)):
-        return from_image(layer(x.plain(), weights.plain(), bias and bias.values(), None), x.rank)
+        return from_image(layer(x.plain(), weights.plain(), bias.values() if bias else None, None), x.rank)
     y = layer(x, weights, None, SUMS).cast(np.float32)
     y = y * y.constant(product_scales(x, weights))
     if bias and bias.shape != y.shape[-1:]:
@@ -59,7 +61,7 @@ def _in_integers(
 ) -> Operand | None:
     if not (is_bytes(x) and is_bytes(weights, scale_axis) and is_integer_bias(bias, x, weights)):
         return None
-    return from_image(layer(x, weights, bias and bias.stored, output), x.rank)
+    return from_image(layer(x, weights, bias.stored if bias else None, output), x.rank)
 
 
 @rule("Conv", attributes=window_of)
@@ -94,7 +96,7 @@ def _qlinear_conv(
     x, weights = dequantized(x, x_scale, x_zero), dequantized(weights, w_scale, w_zero, 0)
     x = channels_first(x) if channels_last else x
     layer = _convolution(window_of(x, weights, **window), group)
-    y = from_image(layer(x, weights, bias and bias.values(), output_element(y_scale, y_zero, x.dtype)), x.rank)
+    y = from_image(layer(x, weights, bias.values() if bias else None, output_element(y_scale, y_zero, x.dtype)), x.rank)
     return Operand.of(y.stored) if channels_last else y
 
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.arithmetic import Activation
+from zeropoint.arithmetic import Activation, Element
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.onnx.context import Context, expect_choice, rule
 from zeropoint.frontends.onnx.operand import Operand, elementwise
 from zeropoint.ir import Op
 from zeropoint.ops import Relation, layers
-from zeropoint.ops.checks import expect_dtype, expect_same_dtype
+from zeropoint.ops.checks import FLOATS, expect_dtype, expect_same_dtype
 from zeropoint.ops.terms import Term
 
 Binary = Callable[[Term, Term], Term]
@@ -40,6 +40,12 @@ def _logical(op: Op) -> Binary:
 
 def _applying(op: Op) -> Callable[..., Term]:
     return lambda first, *others: first.apply(op, *others)
+
+
+def _of_floats(function: Callable[[Term], Term], x: Operand) -> Operand:
+    """For a formula whose constants an integer type would round."""
+    expect_dtype("input", Element(x.dtype), FLOATS)
+    return elementwise(function, x)
 
 
 def _is(x: Term, relation: Relation, other: Term | float) -> Term:
@@ -122,7 +128,8 @@ _VARIADIC: dict[str, Binary] = {
 
 @rule(*_UNARY)
 def _unary(c: Context, x: Operand) -> Operand:
-    return elementwise(_UNARY[c.node.origin.name], x)
+    name = c.node.origin.name
+    return (elementwise if name in ("Abs", "Neg", "Not", "Relu", "Sign") else _of_floats)(_UNARY[name], x)
 
 
 @rule(*_BINARY)
@@ -168,14 +175,13 @@ def _clip(c: Context, x: Operand, low: Operand | None, high: Operand | None) -> 
 
 @rule("IsInf")
 def _is_infinite(c: Context, x: Operand, *, detect_negative: int = 1, detect_positive: int = 1) -> Operand:
-    expect_dtype("input", x.values(x.order).element, ("float16", "float32", "float64"))
     low, high = -np.inf if detect_negative else np.nan, np.inf if detect_positive else np.nan  # Nothing equals a NaN.
-    return elementwise(lambda v: _is(v, Relation.EQUAL, low).apply(ops.Maximum(), _is(v, Relation.EQUAL, high)), x)
+    return _of_floats(lambda v: _is(v, Relation.EQUAL, low).apply(ops.Maximum(), _is(v, Relation.EQUAL, high)), x)
 
 
 @rule("LeakyRelu")
 def leaky_relu(c: Context, x: Operand, *, alpha: float = 0.01) -> Operand:
-    return elementwise(lambda v: layers.leaky_relu(v, alpha), x)
+    return _of_floats(lambda v: layers.leaky_relu(v, alpha), x)
 
 
 @rule("Elu")
@@ -185,17 +191,17 @@ def _elu(c: Context, x: Operand, *, alpha: float = 1.0) -> Operand:
 
 @rule("Selu")
 def _selu(c: Context, x: Operand, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Operand:
-    return elementwise(lambda v: v.apply(ops.Elu(alpha=alpha)) * gamma, x)
+    return _of_floats(lambda v: v.apply(ops.Elu(alpha=alpha)) * gamma, x)
 
 
 @rule("HardSigmoid")
 def _hard_sigmoid(c: Context, x: Operand, *, alpha: float = 0.2, beta: float = 0.5) -> Operand:
-    return elementwise(lambda v: (v * alpha + beta).apply(ops.Clamp(0, 1)), x)
+    return _of_floats(lambda v: (v * alpha + beta).apply(ops.Clamp(0, 1)), x)
 
 
 @rule("Swish")
 def _swish(c: Context, x: Operand, *, alpha: float = 1.0) -> Operand:
-    return elementwise(lambda v: v * (v * alpha).apply(ops.Logistic()), x)
+    return _of_floats(lambda v: v * (v * alpha).apply(ops.Logistic()), x)
 
 
 @rule("com.microsoft.QuickGelu")

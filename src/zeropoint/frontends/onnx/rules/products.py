@@ -6,8 +6,8 @@ import numpy as np
 
 from zeropoint import ops
 from zeropoint.arithmetic import Element, Rounding
-from zeropoint.errors import InvalidModel
-from zeropoint.frontends.onnx.context import Context, operator_form, rule
+from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.frontends.onnx.context import Context, expect_choice, operator_form, rule
 from zeropoint.frontends.onnx.operand import Operand, reinterpreted
 from zeropoint.frontends.onnx.quantization import (
     SUMS,
@@ -18,8 +18,7 @@ from zeropoint.frontends.onnx.quantization import (
     output_element,
     product_scales,
 )
-from zeropoint.frontends.onnx.rules.conversions import quantize_dynamically
-from zeropoint.ops.checks import BYTES, expect_dtype, expect_rank
+from zeropoint.ops.checks import expect_positive, expect_rank
 from zeropoint.ops.terms import Term
 
 
@@ -27,15 +26,15 @@ def _with_zeros(x: Operand, axis: int) -> Operand:
     return x.like(x.laid().apply(ops.Pad(tuple((0, int(other == axis)) for other in range(x.rank)))))
 
 
-def _product(a: Operand, b: Operand, output: Element | None = None, bias: Term | None = None) -> Term:
+def product(a: Operand, b: Operand, output: Element | None = None, bias: Term | None = None) -> Term:
     """NumPy's `matmul` of the stored values. Only a matrix `b` can have a scale and a bias for each column."""
     if not (a.rank and b.rank) or a.shape[-1] != b.shape[-min(b.rank, 2)]:
         raise InvalidModel(f"shapes {list(a.shape)} and {list(b.shape)} cannot be multiplied as matrices")
     depth = a.shape[-1]
     if b.rank == 1:
-        return _product(a, b.reshape(depth, 1), output).reshape(*a.shape[:-1])
+        return product(a, b.reshape(depth, 1), output).reshape(*a.shape[:-1])
     if not depth:  # The ops need something to sum.
-        return _product(_with_zeros(a, a.rank - 1), _with_zeros(b, b.rank - 2), output, bias)
+        return product(_with_zeros(a, a.rank - 1), _with_zeros(b, b.rank - 2), output, bias)
     if b.rank == 2 and (b.is_constant or bias or b.scale_axis is not None):
         rows = a.laid().reshape(math.prod(a.shape[:-1]), depth)
         bias = bias or rows.constant(np.zeros(b.shape[1]), np.int32 if output else None)
@@ -51,21 +50,21 @@ def _are_bytes(a: Operand, b: Operand) -> bool:
     return is_bytes(a) and is_bytes(b, 1 if b.rank == 2 else None)
 
 
-def _column_axis(b: Operand) -> int | None:
+def column_axis(b: Operand) -> int | None:
     return 1 if b.rank == 2 else None
 
 
 @rule("MatMul")
 def matmul(c: Context, a: Operand, b: Operand) -> Term:
     if not _are_bytes(a, b):
-        return _product(a.plain(), b.plain())
-    sums = _product(a, b, SUMS).cast(np.float32)
+        return product(a.plain(), b.plain())
+    sums = product(a, b, SUMS).cast(np.float32)
     return sums * sums.constant(product_scales(a, b).squeeze())
 
 
 @operator_form("MatMul")
 def _quantized_matmul(c: Context, output: Element, a: Operand, b: Operand) -> Operand | None:
-    return Operand.of(_product(a, b, output)) if _are_bytes(a, b) else None
+    return Operand.of(product(a, b, output)) if _are_bytes(a, b) else None
 
 
 @rule("QLinearMatMul")
@@ -80,8 +79,8 @@ def _qlinear_matmul(
     y_scale: Operand,
     y_zero: Operand,
 ) -> Term:
-    a, b = dequantized(a, a_scale, a_zero), dequantized(b, b_scale, b_zero, _column_axis(b))
-    return _product(a, b, output_element(y_scale, y_zero, a.dtype))
+    a, b = dequantized(a, a_scale, a_zero), dequantized(b, b_scale, b_zero, column_axis(b))
+    return product(a, b, output_element(y_scale, y_zero, a.dtype))
 
 
 def _swapped(x: Operand) -> Operand:
@@ -120,7 +119,7 @@ def _row_of(bias: Operand, columns: int) -> Term | None:
     return reinterpreted(bias.stored, Element(bias.stored.element.dtype)).reshape(columns)
 
 
-def _biased(y: Term, bias: Term) -> Term:
+def biased(y: Term, bias: Term) -> Term:
     if (result := y + bias).shape != y.shape:
         raise InvalidModel(f"a bias of shape {list(bias.shape)} does not fit a result of shape {list(y.shape)}")
     return result
@@ -140,20 +139,20 @@ def _gemm(
 ) -> Term:
     a, b = _matrices(a, b, transA, transB)
     if bias and alpha == beta == 1 and not _are_bytes(a, b) and (row := _row_of(bias.plain(), b.shape[1])):
-        return _product(a.plain(), b.plain(), bias=row)
+        return product(a.plain(), b.plain(), bias=row)
     y = matmul(c, a, b)
     y = y if alpha == 1 else y * alpha
-    return _biased(y, bias.values() if beta == 1 else bias.values() * beta) if bias and beta else y
+    return biased(y, bias.values() if beta == 1 else bias.values() * beta) if bias and beta else y
 
 
 def _integer_gemm(a: Operand, b: Operand, bias: Operand | None, alpha: float, output: Element | None) -> Term:
     """(a @ b + bias) * (alpha * a_scale * b_scale / y_scale), where the bias is int32."""
-    row = bias and _row_of(bias, b.shape[1])
+    row = _row_of(bias, b.shape[1]) if bias else None
     if output and alpha == 1 and (row or not bias):
-        return _product(a, b, output, row)
-    sums = _product(a, b, SUMS, row)
+        return product(a, b, output, row)
+    sums = product(a, b, SUMS, row)
     if bias and not row:
-        sums = _biased(sums, reinterpreted(bias.laid(), SUMS))
+        sums = biased(sums, reinterpreted(bias.laid(), SUMS))
     scales = product_scales(a, b, alpha) / np.float32(output.scale if output else 1)
     y = sums.cast(np.float32) * sums.constant(scales, np.float32)
     return in_steps(y, output, zero_point=output.zero_point) if output else y
@@ -199,73 +198,44 @@ def _qgemm(
     if (y_scale is None) != (y_zero is None):
         raise InvalidModel("the output needs both a scale and a zero point, or neither")
     a, b = _matrices(a, b, transA, transB)
-    output = y_scale and output_element(y_scale, y_zero, a.dtype)
+    output = output_element(y_scale, y_zero, a.dtype) if y_scale else None
     return _integer_gemm(dequantized(a, a_scale, a_zero), dequantized(b, b_scale, b_zero, 1), bias, alpha, output)
 
 
-@rule("MatMulInteger")
-def multiply_integers(c: Context, a: Operand, b: Operand, a_zero: Operand | None, b_zero: Operand | None) -> Term:
-    """A zero point that cannot be part of a type comes off afterwards, which is exact in integers:
-
-    (a - p) @ (b - q) = a @ b - p * the column sums of b - (the row sums of a - depth * p) * q.
-    """
-
-    def typed(x: Operand, zero: Operand | None, axis: int | None) -> tuple[Operand, Term | None]:
-        expect_dtype("input", x.stored.element, BYTES)
-        if zero is None or (zero.is_constant and (zero.size == 1 or (zero.rank == 1 and axis is not None))):
-            return dequantized(x, c.constant(1, np.float32), zero, axis), None
-        if zero.dtype != x.dtype:
-            raise InvalidModel(f"{x.dtype} values cannot have a {zero.dtype} zero point")
-        return typed(x, None, None)[0], (zero.reshape() if zero.size == 1 else zero).values().cast(np.int32)
-
-    def totals(x: Operand, axis: int) -> Term:
-        """The sums of the stored values, less the zero points of their type, along an axis."""
-        quantization = x.stored.element.quantization
-        assert quantization is not None
-        sums = reinterpreted(x.laid(), Element(x.stored.element.dtype)).cast(np.int32).apply(ops.Sum((axis,), True))
-        return (
-            sums - sums.constant(np.squeeze(quantization.zero_points) * depth)
-            if any(quantization.zero_points)
-            else sums
-        )
-
-    if a.rank == 1 or b.rank == 1:
-        y = multiply_integers(
-            c,
-            *(x.reshape(*shape) if x.rank == 1 else x for x, shape in ((a, (1, a.size)), (b, (b.size, 1)))),
-            a_zero,
-            b_zero,
-        )
-        return y.reshape(*y.shape[:-2], *a.shape[-2:-1], *b.shape[1:][-1:])
-    (a, p), (b, q) = typed(a, a_zero, None), typed(b, b_zero, _column_axis(b))
-    y = _product(a, b, SUMS)
-    depth = a.shape[-1]
-    if p:
-        p = p.reshape(*p.shape, 1) if len(p.shape) == 1 else p
-        y = _biased(y, p * (0 - totals(b, -2)))
-    if q:
-        y = _biased(y, (p * depth - totals(a, -1) if p else 0 - totals(a, -1)) * q)
-    return y
-
-
-@rule("com.microsoft.MatMulIntegerToFloat")
-def multiply_to_floats(
+@rule("com.microsoft.MatMulNBits")
+def _matmul_of_blocks(
     c: Context,
-    a: Operand,
-    b: Operand,
-    a_scale: Operand,
-    b_scale: Operand,
-    a_zero: Operand | None,
-    b_zero: Operand | None,
+    x: Operand,
+    packed: Operand,
+    scales: Operand,
+    zeros: Operand | None,
+    groups: Operand | None,
     bias: Operand | None,
+    *,
+    K: int,
+    N: int,
+    accuracy_level: int = 0,
+    bits: int = 4,
+    block_size: int,
 ) -> Term:
-    y = multiply_integers(c, a, b, a_zero, b_zero).cast(a_scale.dtype) * (a_scale.values() * b_scale.values())
-    return _biased(y, bias.values()) if bias else y
+    """Each block of a column has its own scale. `accuracy_level` only permits less precision than these floats have."""
+    expect_choice("bits", bits, (2, 4, 8))
+    expect_positive("K, N and block size", (K, N, block_size))
+    if groups:
+        raise UnsupportedModel("weights with a group index are not supported")
+    blocks = -(-K // block_size)
 
+    def unpacked(role: str, given: Operand, count: int) -> np.ndarray:
+        """[N, count], from rows of whole bytes that have their first value in the lowest bits."""
+        if given.dtype != np.uint8 or given.size != N * -(-count * bits // 8):
+            raise InvalidModel(f"the {role} are {given.dtype}{list(given.shape)}, not {N} rows of {count} values")
+        fields = given.array(role).reshape(N, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (2**bits - 1)
+        return fields.reshape(N, -1)[:, :count].astype(np.float32)
 
-@rule("com.microsoft.DynamicQuantizeMatMul")
-def _dynamic_matmul(
-    c: Context, x: Operand, b: Operand, b_scale: Operand, b_zero: Operand | None, bias: Operand | None
-) -> Term:
-    a, a_scale, a_zero = quantize_dynamically(c, x)
-    return multiply_to_floats(c, a, b, a_scale, b_scale, a_zero, b_zero, bias)
+    levels, steps = unpacked("weights", packed, blocks * block_size), scales.reshape(N, blocks, 1).array("scales")
+    if zeros and zeros.dtype.kind == "f":
+        origins = zeros.reshape(N, blocks).array("zero points")
+    else:
+        origins = unpacked("zero points", zeros, blocks) if zeros else np.full((N, blocks), 2 ** (bits - 1), np.float32)
+    weights = ((levels.reshape(N, blocks, -1) - origins[..., None]) * steps).reshape(N, -1)[:, :K]
+    return product(x.plain(), c.constant(weights, scales.dtype).transpose(1, 0), bias=bias.values() if bias else None)

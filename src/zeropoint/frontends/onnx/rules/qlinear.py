@@ -138,7 +138,7 @@ def _qlinear_concat(c: Context, y_scale: Operand, y_zero: Operand, *inputs: Oper
     if not inputs or len(inputs) % 3:
         raise InvalidModel(f"each part needs values, a scale and a zero point, but there are {len(inputs)} inputs")
     output = output_element(y_scale, y_zero, y_zero.dtype)
-    parts = (_input(*inputs[first : first + 3], output) for first in range(0, len(inputs), 3))
+    parts = (_input(x, s, z, output) for x, s, z in zip(inputs[::3], inputs[1::3], inputs[2::3], strict=True))
     return _quantized_concat(c, output, *parts, axis=axis)
 
 

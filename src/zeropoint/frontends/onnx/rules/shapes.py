@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import typing
+from typing import Literal
 
 import numpy as np
 
@@ -201,7 +203,8 @@ def _pad(
     for axis, pair in enumerate(amounts):
         if any(pair):
             expect_positive("size of a padded axis", [y.shape[axis]])
-            y = rearranging.gather(y, y.constant(np.pad(np.arange(y.shape[axis]), pair, mode), np.int32), axis)
+            sources = np.pad(np.arange(y.shape[axis]), pair, typing.cast(Literal["reflect", "edge", "wrap"], mode))
+            y = rearranging.gather(y, y.constant(sources, np.int32), axis)
     return x.like(y, x.order)
 
 

@@ -10,8 +10,9 @@ from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Context, Ints, expect_count, rule
 from zeropoint.frontends.onnx.operand import Operand
 from zeropoint.frontends.onnx.quantization import dequantized
+from zeropoint.frontends.onnx.rules.dynamic import multiply_to_floats
 from zeropoint.frontends.onnx.rules.normalizations import normalize_layer
-from zeropoint.frontends.onnx.rules.products import matmul, multiply_to_floats
+from zeropoint.frontends.onnx.rules.products import matmul
 from zeropoint.ops.checks import expect_positive, expect_rank
 from zeropoint.ops.rearranging import gather
 from zeropoint.ops.terms import Term
