@@ -28,7 +28,7 @@ ROUNDED = ("int8", "uint8", "int16")
 WITHOUT_KERNEL = {"TFLite_Detection_PostProcess", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "UNIQUE"}
 
 # The float results that depend on the order of a sum, or on a library's functions. Values are of the order of 1.
-INEXACT = {*LAYERS, "AVERAGE_POOL_2D", "L2_POOL_2D", "MEAN", "SUM", "REDUCE_PROD", "RFFT2D"}
+INEXACT = {*LAYERS, "CONV_3D", "AVERAGE_POOL_2D", "L2_POOL_2D", "MEAN", "SUM", "REDUCE_PROD", "RFFT2D"}
 INEXACT |= {"SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "LOCAL_RESPONSE_NORMALIZATION", "NON_MAX_SUPPRESSION_V5"}
 INEXACT |= {"ATAN2", "COS", "ELU", "EXP", "GELU", "LOG", "LOGISTIC", "POW", "SIN", "TANH"}
 FLOAT_TOLERANCE = 1e-5

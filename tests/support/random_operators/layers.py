@@ -67,6 +67,17 @@ def convolution(rng, name, dtype):
     return Operator(name, inputs, [y], options)
 
 
+@generates("CONV_3D", ["float32"])
+def volume_convolution(rng, name, dtype):
+    (taps, stride, dilation), size = between(rng, 1, 3, 3), window_size(rng, 3)
+    options = window_options(rng) | pair("dilation", [1, 2]) | {"stride_d": stride, "dilation_d": dilation}
+    batch, *pixels = image(rng, options, [size[0], 2 * size[1] - 1])
+    depth, channels = (taps - 1) * dilation + between(rng, 1, 4), between(rng, 1, 6)
+    weights_shape = (taps, *size, channels, channel_count(rng))
+    *inputs, y = layer(rng, dtype, (batch, depth, *pixels, channels), weights_shape, 4, math.prod(weights_shape[:4]))
+    return Operator(name, pick(rng, inputs, inputs[:2]), [y], options)
+
+
 @generates("TRANSPOSE_CONV", LAYER_TYPES)
 def transposed_convolution(rng, name, dtype):
     size, options, depth, outputs = window_size(rng, 6), window_options(rng), channel_count(rng), channel_count(rng)
