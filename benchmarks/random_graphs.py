@@ -19,9 +19,17 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 os.environ |= {"ZEROPOINT_CACHE_MB": "0", "OPENBLAS_NUM_THREADS": "1"}
 
 from support.random_graphs import RandomGraph
+from support.small_graphs import convolutions
+
+import zeropoint
 
 FORK = multiprocessing.get_context("fork")
 CPU_SECONDS = 30  # A hundred times what the average graph takes.
+
+
+def warm_up():
+    """Compile the thread pool and the direct call once, rather than in each child."""
+    zeropoint.compile(convolutions(), threads=2)
 
 
 def check(graph):
@@ -60,7 +68,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
     targets, ops, exact = Counter(), Counter(), 0
-    with ProcessPoolExecutor(options.jobs, FORK) as pool:
+    with ProcessPoolExecutor(options.jobs, FORK, warm_up) as pool:
         for target, names, is_exact in pool.map(trial, range(options.first, options.first + options.count)):
             targets[target] += 1
             ops.update(names)

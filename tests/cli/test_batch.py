@@ -111,6 +111,22 @@ def test_a_model_that_names_one_class_has_no_top_5(cli, saved):
     assert (report["top1"], report["top5"]) == (0.5, None)
 
 
+def test_a_file_with_several_rows_of_scores_has_no_true_class(cli, saved):
+    put("0/one.npy")
+    put("0/two.npy", scores=SCORES.repeat(2, axis=0))
+    report = cli("batch", saved(copying((1, 7), "float32", signature=(-1, 7))), "set", "-o", "r.csv", "--json").json
+    assert (report["bad"], report["labelled"], report["top1"]) == ([], 1, 1)
+
+
+def test_saved_outputs_are_never_stale(batch):
+    put("a.npy")
+    batch("--save-outputs", "out")
+    put("a.npy", scores=-SCORES)
+    batch()
+    batch("--save-outputs", "out")
+    assert np.load("out/a.npy.npz")["out0"].tolist() == (-SCORES).tolist()
+
+
 def test_other_outputs_are_listed(cli, saved):
     put("a.npy", scores=np.float32([[[1, 2], [3, np.nan]]]))
     model = saved(copying((1, 2, 2), "float32"))

@@ -2,8 +2,10 @@
 
 from support.growing_models import moves, strips
 from support.guard_pages import compile_for
+from support.layers import Network
 
 import zeropoint
+from zeropoint import ops
 from zeropoint.passes import optimize
 
 
@@ -17,3 +19,11 @@ def test_an_endless_run_of_merges_is_cut_up():
     nodes = optimize(zeropoint.read(bytes(moves(400)))).nodes
     assert 1 < len(nodes) < 8
     assert [origin.index for node in nodes for origin in node.origins] == list(range(400))
+
+
+def test_more_reshapes_than_python_has_stack_frames(rng):
+    net = Network(rng)
+    x = net.conv(net.input(1, 4, 4, 16), 16)
+    for _ in range(1100):
+        x = net.apply(ops.Reshape((16, 16)), x)
+    net.check("generic", x)

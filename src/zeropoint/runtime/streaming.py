@@ -47,7 +47,8 @@ def in_order(futures: Iterable[Future[T]], workers: Callable[[], int]) -> Iterat
 
 def map_runs(run: Run, inputs: Iterable[Any], workers: int) -> Iterator[Outputs]:
     """What `run` gives for each item. Runs stay on the calling thread until they prove slow enough for others."""
-    items, streak = enumerate(inputs), []
+    items = enumerate(inputs)
+    streak: list[float] = []
     for number, item in items:
         start = time.perf_counter()
         outputs = _run_item(run, number, item)

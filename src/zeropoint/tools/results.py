@@ -31,7 +31,7 @@ class Summary:
     minimum: float | None
     maximum: float | None
     mean: float | None
-    """These three are of the real values, and None for an empty output."""
+    """These three are of the real values, or of the magnitudes of complex ones, and None for an empty output."""
     top: list[list[Ranked]]
     """For rows of scores: the highest of each row."""
     most_frequent: list[Ranked]
@@ -48,7 +48,7 @@ def _classes(shape: Shape, value: Value) -> int | None:
 
 
 def _is_plain_integer(value: Value) -> bool:
-    return not (value.element.is_float or value.element.is_quantized)
+    return value.type.dtype.kind in "iub" and not value.element.is_quantized
 
 
 def labels_for(session: Session, labels: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -86,8 +86,11 @@ def summarize(session: Session, outputs: Sequence[np.ndarray], top: int, labels:
                 span = f"{numbers[0]} to {numbers[-1]}"
                 raise InvalidInput(f"there are {len(names)} labels, but output {info.name!r} has classes {span}")
             frequent = _ranked(numbers, counts / stored.size, top, names)
+        ordered = abs(real) if real.dtype.kind == "c" else real
         with np.errstate(all="ignore"):
-            low, high, mean = (real.min(), real.max(), real.mean(dtype=float)) if real.size else (None, None, None)
+            low, high, mean = (
+                (ordered.min(), ordered.max(), ordered.mean(dtype=float)) if real.size else (None, None, None)
+            )
         values = real if real.size <= _MOST_LISTED_VALUES else None
         summaries.append(Summary(info.name, stored.dtype.name, stored.shape, low, high, mean, rows, frequent, values))
     return summaries

@@ -71,7 +71,7 @@ class Job:
                 except InvalidInput as error:
                     record(Row(name, "", error=error.cause))
                     continue
-                key = _digest([name, truth], content)
+                key = _digest([name, truth, bool(self.outputs)], content)
                 if key in earlier and (not self.outputs or (self.outputs / f"{name}.npz").exists()):
                     lines[name] = earlier[key]
                     report.resumed += 1
@@ -100,9 +100,7 @@ class Job:
         index, count = ranked_output(self.scorer.session, self.scorer.labels)
         if index is None:
             if self.truth_table:
-                raise InvalidInput(
-                    "the model has no one output of class scores or of a class to compare with the truth"
-                )
+                raise InvalidInput("--truth needs a model with one output of class scores, or of a class")
             return {}
         classes = Classes(self.scorer.labels, count)
         if self.truth_table:

@@ -27,7 +27,7 @@ _START_OVER = "choose another name, or give --restart to replace it"
 class Row:
     file: str
     key: str
-    """A digest of the file's name, content and true class. While it holds, so does the row."""
+    """A digest of the file's name, content and true class, and of whether its outputs were saved."""
     truth: int | None = None
     rank: int | None = None
     """The place of the true class among the scores, from 1."""
@@ -75,7 +75,7 @@ class Results:
         """The complete lines of the files that an earlier run of this job has done, by their keys."""
         if not self._path.is_file():
             return {}
-        lines = {}
+        lines: dict[str, Line] = {}
         with reading(self._path, "the earlier results") as file:
             if self._is_csv and file.readline() not in (b"", self._header):
                 raise InvalidInput("it is not a file of this job's results", _START_OVER)

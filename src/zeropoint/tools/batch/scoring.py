@@ -76,6 +76,8 @@ class Scorer:
             summary = summaries[index]
             top = summary.top[0] if summary.top else summary.most_frequent
             row = replace(row, top=tuple(top), rank=self._rank(truth, index, outputs[index]) if truth else None)
+        else:  # A file that holds a whole batch has no one class.
+            row = replace(row, truth=None)
         if row.top and len(outputs) == 1:
             return row
         small = [
@@ -88,4 +90,4 @@ class Scorer:
         if stored.size == 1:  # It names a class.
             return 1 if stored.item() in truth else None
         order = best_first((element.dequantize(stored) if element.is_quantized else stored).ravel())
-        return min((place for place, found in enumerate(order.tolist(), 1) if found in truth), default=None)
+        return next((place for place, found in enumerate(order.tolist(), 1) if found in truth), None)

@@ -1,6 +1,7 @@
 """Who does the scoring: threads of this process, or the workers of a Dask cluster."""
 
 import functools
+import logging
 import pickle
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -38,7 +39,7 @@ def on_cluster(address: str, waiting: Callable[[], None], scorer: Scorer, groups
         except Exception as error:
             raise InvalidInput(
                 f"the cluster at {address} failed: {type(error).__name__}: {error}",
-                "each worker needs this version of zeropoint; the same command resumes the job",
+                "the same command resumes the job, once the cluster is up and its workers have this zeropoint",
             ) from error
 
 
@@ -47,6 +48,7 @@ def _connect(address: str) -> Any:
         from distributed import Client
     except ImportError:
         raise InvalidInput("--scheduler needs Dask", "install zeropoint with its `dask` extra") from None
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # It logs tracebacks of what we report.
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
