@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.listings import kernel_loops
 
 ITERATIONS = 200
-SHOWN_KERNELS = 4  # Of each family.
+SHOWN_KERNELS = 2  # Of each family, those that do most of the model's work.
 
 # For each core, its target and the fewest instructions that keep its multiplier busy, with the MACs that they do.
 _SDOT = [f"sdot v{n}.4s, v30.16b, v31.4b[0]" for n in range(16)], 16 * 16
@@ -55,7 +55,8 @@ def main(path: str, verbose: bool) -> None:
         peak = bare_macs / cycles(bare, core)
         print(f"{core}, {target}: the multiplications alone reach {peak:.1f} MACs a cycle")
         for family in ("contraction", "winograd", "depthwise"):
-            for loop in [loop for loop in loops[target] if loop.kernel.startswith(family)][:SHOWN_KERNELS]:
+            busiest = {loop.kernel: loop for loop in reversed(loops[target]) if loop.kernel.startswith(family)}
+            for loop in sorted(busiest.values(), key=lambda loop: -loop.share)[:SHOWN_KERNELS]:
                 count = cycles(loop.instructions, core)
                 print(
                     f"  {loop.kernel:34} {loop.share:4.0%} of the model: {len(loop.instructions):3} instructions,"

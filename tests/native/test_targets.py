@@ -126,7 +126,9 @@ def test_the_kernels_of_an_arm_target_stay_within_their_buffers(name, rng):
     """Guard pages need this machine's own code, so this runs the portable definitions."""
     net = Network(rng)
     y = net.conv(net.depthwise(net.conv(net.input(1, 9, 12, 3), 22, (3, 3), spread=90)), 24)
-    net.check(f"{name}-emulated", net.conv(net.depthwise(y, stride=(2, 2)), 7))
+    # These taps lie as far apart as whole groups would, but only half of each group exists.
+    gaps = net.conv(net.input(1, 3, 9, 2), 16, (1, 4), dilation=(1, 2), padding=((0, 0), (0, 0)))
+    net.check(f"{name}-emulated", net.conv(net.depthwise(y, stride=(2, 2)), 7), gaps)
 
 
 @x86

@@ -11,7 +11,7 @@ from support.needs import shared
 from support.small_graphs import convolutions, gathers, input_for, run_script
 
 import zeropoint
-from zeropoint.codegen import system
+from zeropoint.codegen import schedule, system
 
 COUNTS = [1, 2, 3, 4, 7, 16]
 
@@ -42,7 +42,8 @@ def most_tasks(session):
 
 @pytest.mark.parametrize("threads", COUNTS)
 @pytest.mark.parametrize("model", ["mobilenet_v1_025_uint8", "tiny_resnet_large_int8", "tiny_vww_int8"])
-def test_real_models_give_the_same_bytes_on_any_number_of_threads(model, threads):
+def test_real_models_give_the_same_bytes_on_any_number_of_threads(model, threads, monkeypatch):
+    monkeypatch.setattr(schedule, "_MIN_TASK_INSTRUCTIONS", 5000)  # Or the smallest model might have nothing to share.
     session = zeropoint.load(shared(f"models/tflite/{model}.tflite"), threads=threads, strict=True)
     golden = dict(np.load(shared(f"models/golden/{model}.npz")))
     assert min(threads, 2) <= most_tasks(session) <= threads

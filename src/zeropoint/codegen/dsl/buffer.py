@@ -61,7 +61,7 @@ class Buffer:
         if self.element == POINTER:  # Only LLVM knows its size.
             return function.assign_once(POINTER, f"getelementptr ptr, {pointer}, {function.value(offset)}")
         if offset.terms:
-            distance = function.value(Index(0, offset.terms) * size)
+            distance = function.position(Index(0, offset.terms) * size)
             pointer = function.assign_once(POINTER, f"getelementptr i8, {pointer}, {distance}")
         if offset.constant:  # It comes last, so that it becomes the displacement of an access.
             pointer = function.assign_once(POINTER, f"getelementptr i8, {pointer}, i64 {offset.constant * size}")

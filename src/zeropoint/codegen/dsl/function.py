@@ -116,9 +116,9 @@ class Function:
     def value(self, position: Index | int) -> Val:
         """An index as an int64."""
         index = Index.of(position)
-        return self._resized(self._computed(index), I64) if index.terms else self.literal(I64, index.constant)
+        return self._resized(self.position(index), I64) if index.terms else self.literal(I64, index.constant)
 
-    def _computed(self, index: Index) -> Val:
+    def position(self, index: Index) -> Val:
         """An index in the index type, if that holds it."""
         numbers = index.low, index.high, index.constant, *index.terms.values()
         word = self._index_type if max(map(abs, numbers)) < 2**31 else I64
@@ -147,7 +147,7 @@ class Function:
             return index
         if index.high <= low or index.low >= high or low == high:
             return Index(min(max(index.low, low), high))
-        value = self._computed(index)
+        value = self.position(index)
         value = value.max(low) if index.low < low else value
         value = value.min(high) if index.high > high else value
         return Index.between(self._resized(value, I64), max(index.low, low), min(index.high, high))
@@ -160,7 +160,7 @@ class Function:
                 coordinates.append(Index() if size == 1 else index)
                 index = index if size == 1 else Index()
                 continue
-            value = self._computed(index)
+            value = self.position(index)
             quotient = self.assign(value.type, f"udiv {value}, {size}")
             coordinates.append(Index.between(self._resized(value - quotient * size, I64), 0, size - 1))
             index = Index.between(self._resized(quotient, I64), 0, index.high // size)

@@ -34,9 +34,8 @@ class Neon(Target):
         return super().dot(form, total, x, weights, lane)
 
     def _dot_signed_bytes(self, total: Val, x: Val, weights: Val) -> Val:
-        return x.function.call(
-            total.type, "llvm.aarch64.neon.sdot.v4i32.v16i8", total, weights, x
-        )  # The last may be a lane.
+        # The inputs come last, since only that operand can be one lane of a register.
+        return x.function.call(total.type, "llvm.aarch64.neon.sdot.v4i32.v16i8", total, weights, x)
 
     def look_up(self, table: Buffer, indices: Val) -> Val:
         """`tbx` reads 64 entries, and leaves alone the lanes whose index lies beyond them."""

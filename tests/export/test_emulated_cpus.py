@@ -1,0 +1,158 @@
+"""Exported models on emulated CPUs, which run each target's real instructions.
+
+Set ZEROPOINT_TEST_SWEEPS to a number of rounds, in which every CPU takes every model and op instead of its share.
+"""
+
+import functools
+import os
+import re
+import sys
+import zlib
+
+import numpy as np
+import pytest
+from support.commands import DIGITS
+from support.compare import assert_identical
+from support.emulators import MACHINES, call
+from support.layers import Network
+from support.listings import kernel_loops
+from support.needs import SPEED_SUITE, peer, shared
+from support.random_operators import GENERATORS
+from support.tflite_writer import Model
+
+import zeropoint
+from zeropoint import Activation, Element, Quantization, ops
+from zeropoint.codegen.compiler import has_kernel
+from zeropoint.frontends.program import is_staged
+from zeropoint.ir import Graph
+from zeropoint.passes import optimize
+from zeropoint.tools.export import export
+
+SWEEPS = int(os.environ.get("ZEROPOINT_TEST_SWEEPS", 0))
+ARM = ["cortex-a53", "cortex-a76", "cortex-m4"]
+TINY = [model for model in SPEED_SUITE if model.startswith("tiny")]
+LARGE = [model for model in SPEED_SUITE if model not in TINY]
+
+# An emulator takes many seconds for a large model, so without a sweep each 64-bit Arm CPU takes two of the five.
+SUITE = [(machine, model) for machine in MACHINES for model in TINY] + [
+    (machine, model)
+    for machine in MACHINES
+    for model in LARGE
+    if machine != "cortex-m4"
+    and (SWEEPS or (machine in ARM and model in ("mobilenet_v2_int8", "mobilenet_v1_025_uint8")))
+]
+
+
+@functools.cache
+def read(model):
+    return zeropoint.read(shared(f"models/tflite/{model}.tflite"))
+
+
+@pytest.mark.parametrize(("machine", "model"), SUITE)
+def test_the_speed_suite_matches_litert(machine, model, tmp_path):
+    golden = np.load(shared(f"models/golden/{model}.npz"))
+    (output,) = MACHINES[machine].run(read(model), [golden["in0"]], tmp_path)
+    assert_identical(output, golden["out0"])
+
+
+def side_by_side(graphs):
+    """One graph that does the work of all, since each link and each start of an emulator takes a while."""
+    parts = (
+        tuple(item for graph in graphs for item in getattr(graph, field))
+        for field in ("inputs", "outputs", "nodes", "output_names")
+    )
+    return Graph(*parts)
+
+
+@pytest.mark.filterwarnings("ignore::zeropoint.errors.ModelWarning")
+@pytest.mark.parametrize("share", range(8 * max(SWEEPS, 1)))
+@pytest.mark.parametrize("machine", MACHINES)
+def test_random_operators_give_the_same_integers(machine, share, tmp_path):
+    """Without a sweep each Arm CPU takes every operator and type, and each x86 a quarter of them."""
+    stride = 8 if SWEEPS or machine in ARM else 32
+    cases = []
+    for (name, dtype), generate in list(GENERATORS.items())[share % 8 :: stride]:
+        model = Model(generate(np.random.default_rng([share, zlib.crc32(f"{name} {dtype} {machine}".encode())])))
+        graph = zeropoint.read(bytes(model))
+        if not is_staged(graph) and all(map(has_kernel, optimize(graph).nodes)):
+            cases.append((model, graph))
+    assert len(cases) > len(GENERATORS) // stride // 2
+
+    feeds = [x for model, _ in cases for x in model.feeds]
+    results = iter(MACHINES[machine].run(side_by_side([graph for _, graph in cases]), feeds, tmp_path))
+    for model, graph in cases:
+        for expected in zeropoint.compile(graph, backend="reference").run(*model.feeds):
+            if expected.dtype.kind in "fc":  # The order of a float sum is the kernel's own. Values are near 1.
+                np.testing.assert_allclose(next(results), expected, 1e-5, 1e-5, err_msg=str(model), strict=True)
+            else:
+                assert_identical(next(results), expected, str(model))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("machine", ARM)
+def test_layers_with_every_kind_of_remainder(machine, dtype, rng, tmp_path):
+    net = Network(rng, dtype)
+    depths = [1, 3, 6, 8, 16, 20, 37]
+    layers = [
+        *(net.conv(net.input(1, 2, 7, depth), 5 * number + 1, spread=90) for number, depth in enumerate(depths)),
+        *(net.conv(net.input(1, 6, 7, depth), 18, (3, 3), (stride, stride)) for depth, stride in [(3, 2), (24, 1)]),
+        *(net.depthwise(net.input(1, 4, 11 + n % 4, n), stride=(1 + n % 2,) * 2) for n in (3, 8, 21, 34)),
+        net.depthwise(net.input(1, 7, 9, 9), (5, 4), dilation=(1, 2), multiplier=2),
+        net.conv(net.input(1, 3, 5, 10), 9, (2, 2), at_run_time=True),
+        net.fitted(ops.Logistic(), net.input(7, 301)),  # A table, at every entry.
+    ]
+    results = MACHINES[machine].run(net.builder.build(*layers), net.inputs, tmp_path)
+    for number, (layer, result) in enumerate(zip(layers, results, strict=True)):
+        assert_identical(result, net.arrays[layer], f"layer {number}")
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_the_largest_products_neither_saturate_nor_wrap(machine, rng, tmp_path):
+    """Two products of -128 and -128 are one more than 16 bits hold."""
+    net, ends, depth = Network(rng), np.array([-128, -127, 127], np.int8), 32
+    x = net.feed(ends.repeat(depth).reshape(1, 1, 3, depth), Quantization(1, 0))
+    weights = net.builder.constant(np.tile(ends, 8).repeat(depth).reshape(24, 1, 1, depth), Quantization(1, 0))
+    y = net.apply(
+        ops.Conv2D(Element("int32"), Activation.NONE), x, weights, net.builder.constant(np.zeros(24, np.int32))
+    )
+    (sums,) = MACHINES[machine].run(net.builder.build(y), net.inputs, tmp_path)
+    assert sums[0, 0].tolist() == [[depth * a * b for b in ends.tolist()] * 8 for a in ends.tolist()]
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction"), [("aarch64-dotprod", "sdot"), ("aarch64-neon", "smlal"), ("cortex-m4", "smlad")]
+)
+def test_inner_loops_use_the_best_instruction_and_spill_no_vector(target, instruction):
+    loops = kernel_loops(read("mobilenet_v2_int8" if "aarch64" in target else "tiny_resnet8_int8"), target)
+    assert len(loops) > 5
+    for loop in loops:
+        assert any(line.startswith(instruction) for line in loop.instructions), loop.kernel
+        assert [line for line in loop.stack_accesses if re.match(r"st\w+ [qd]\d", line)] == [], loop.kernel
+
+
+@pytest.mark.parametrize("model", TINY)
+def test_a_microcontroller_needs_no_more_memory_than_with_tflite_micro(model, capfd):
+    """Its arena also holds the inputs and outputs, so they count here too."""
+    runtime = peer("tflite_micro.python.tflite_micro.runtime")
+    runtime.Interpreter.from_file(str(shared(f"models/tflite/{model}.tflite"))).print_allocations()
+    theirs = int(re.search(r"Arena allocation total (\d+) bytes", "".join(capfd.readouterr()))[1])
+    graph = read(model)
+    assert export(graph, "cortex-m4").arena_bytes + sum(v.type.nbytes for v in graph.inputs + graph.outputs) <= theirs
+
+
+@pytest.mark.parametrize(
+    ("cpu", "best", "next_best"), [("Haswell", "x86-64-avx2", "x86-64-avxvnni"), ("Nehalem", "generic", "x86-64-avx2")]
+)
+def test_a_session_on_an_older_x86_picks_its_target_and_refuses_a_newer_one(cpu, best, next_best):
+    script = f"""if True:
+        import sys, numpy, zeropoint
+        from zeropoint.codegen.targets import find_target
+        native, reference = (zeropoint.load(sys.argv[1], backend) for backend in ("native", "reference"))
+        (info,) = native.inputs
+        x = (numpy.arange(numpy.prod(info.shape)) * 37).astype(info.dtype).reshape(info.shape)
+        print(find_target("host").name, numpy.array_equal(native.run(x), reference.run(x)))
+        zeropoint.load(sys.argv[1], target="{next_best}")
+    """
+    printed = call("qemu-x86_64", "-cpu", cpu, sys.executable, "-c", script, DIGITS, status=1)
+    assert printed.startswith(f"{best} True\n")
+    assert f"this CPU cannot run the target {next_best}: it lacks avx" in printed
