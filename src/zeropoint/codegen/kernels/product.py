@@ -60,7 +60,7 @@ class Product:
                     both = x.load_word(pixel, offset, word=I64).splat(lanes // 2).view(total.value.type)
                     total.value = k.target.dot(self._dot, total.value, both, shared)
 
-        by_lanes = k.target.multiplies_by_lane and self._together > 1
+        by_lanes = k.target.multiplies_by_lane and self._together > 1 and self._count == self._dot.group
         if offsets.size * pixels * width <= _MAX_UNROLLED_DOTS and not (by_lanes or k.target.is_microcontroller):
             for number, offset in enumerate(offsets.tolist()):
                 step(number, offset, number % 2 == 0)
@@ -72,13 +72,12 @@ class Product:
                     step_bytes = width * k.target.vector_bits // 8
                     fetched = (row * offsets.size + index * self._together) * -(-step_bytes // k.rows.limit)
                     weights.prefetch(k.value(fetched + offsets.size * step_bytes))
+                first_step = index * self._together
                 if by_lanes:
-                    multiply_by_lanes(
-                        k, self._dot, sums, x.at(0, offset), weights.at(index * self._together), self._together
-                    )
+                    multiply_by_lanes(k, self._dot, sums, x.at(0, offset), weights.at(first_step), self._together)
                 else:
                     for number in range(self._together):
-                        step(index * self._together + number, offset + number * self._dot.group, number % 2 == 0)
+                        step(first_step + number, offset + number * self._dot.group, number % 2 == 0)
         if self._packed.extra.size:
             for v in range(width):
                 self._extra_steps(x, [[row[v]] for row in sums], first + v)
