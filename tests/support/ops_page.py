@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import zeropoint
+from support import onnx_page
 from support.op_cases import WITHOUT_KERNEL
 from support.random_operators import GENERATORS
 from support.tflite_writer import Model
@@ -124,7 +125,7 @@ def _ngraph():
 
 def generated():
     """The page, with what stands between each pair of markers made anew."""
-    tables = {"tflite": _tflite, "nnapi": _nnapi, "ngraph": _ngraph}
+    tables = {"tflite": _tflite, "onnx": onnx_page.table, "nnapi": _nnapi, "ngraph": _ngraph}
     return re.sub(
         r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
         lambda match: f"{match[1]}{tables[match[2]]()}\n{match[3]}",
