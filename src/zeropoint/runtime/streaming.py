@@ -15,9 +15,10 @@ T = TypeVar("T")
 Outputs = list[np.ndarray]
 Run = Callable[..., Outputs]
 
-_QUICK_SECONDS = 40e-6  # Threads would spend longer on the GIL than a quicker run spends without it.
+# On an AMD EPYC, a run beside another holds the GIL for about 45 microseconds, and handing over a task takes about 25.
+_QUICK_SECONDS = 80e-6
+_TASK_SECONDS = 2e-3
 _SLOW_STREAK = 3  # One slow run may only have been compiling, or waiting for a core.
-_TASK_SECONDS = 2e-3  # Handing a task to a thread and back costs about a fiftieth of this.
 _TASKS_PER_WORKER = 2
 
 
