@@ -3,7 +3,7 @@
 `--help` must not wait for NumPy or Rich, so these modules import anything heavy inside their functions.
 """
 
-import importlib.util
+import importlib
 import io
 import os
 import sys
@@ -27,8 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _name in "run batch inspect bench profile trace diff explain extract blame spec export targets cache".split():
-    if importlib.util.find_spec(f"{__name__}.{_name}"):
-        app.command()(getattr(importlib.import_module(f"{__name__}.{_name}"), _name))
+    app.command()(getattr(importlib.import_module(f"{__name__}.{_name}"), _name))
 
 
 def _print_version(wanted: bool) -> None:
