@@ -45,7 +45,8 @@ def run_peer(model, arithmetic):
     model.outputs[0].shape = zeropoint.read(bytes(model)).outputs[0].shape
     runtime = RUNTIMES[arithmetic](model)
     is_covered = arithmetic == "tflm" or runtime.delegated or model.operators[0].name == "SOFTMAX"
-    return runtime(*model.feeds)[0] if is_covered else None
+    # XNNPACK gives a single value no axes if an input has none.
+    return runtime(*model.feeds)[0].reshape(model.outputs[0].shape) if is_covered else None
 
 
 def as_converters_write_it(operator):

@@ -60,7 +60,9 @@ def cut(graph: Subgraph, operators: Sequence[OperatorRecord], trace: Trace) -> S
             with located(operator.origin):
                 raise UnsupportedModel("it needs other subgraphs or the model's variables, so it cannot stand alone")
     # The writer makes sparse constants dense, which leaves nothing for DENSIFY to do.
-    operators = [operator for operator in operators if operator.origin.name != "DENSIFY"] or operators
+    operators = [operator for operator in operators if operator.origin.name != "DENSIFY"]
+    if not operators:
+        raise UnsupportedModel("DENSIFY only unpacks a constant", "take it with the operator that reads its result")
     written = [y for operator in operators for y in operator.outputs]
     read = dict.fromkeys(x for operator in operators for x in operator.inputs if x)
     needed = {x for operator in graph.operators if operator not in operators for x in operator.inputs}
