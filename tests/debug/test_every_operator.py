@@ -51,8 +51,8 @@ def test_one_wrong_value_is_found_and_worked_out(name, rng):
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_one_channel_is_a_fair_sample(name, rng):
-    """The search drops a hypothesis after looking at one channel."""
+def test_a_part_of_a_layer_is_a_fair_sample(name, rng):
+    """The search drops a hypothesis after looking at one row of one channel."""
     for _, session, dump in runs(name, ["int8", "uint8"] * 3, rng):
         node = next(node for node in session.graph.nodes if node.macs)
         x, *others = node.inputs
@@ -63,4 +63,7 @@ def test_one_channel_is_a_fair_sample(name, rng):
         call = Call(node.op, (Tensor(x.element, first), *(Tensor(value.element, value.data) for value in others)))
         for altered in filter(None, (hypothesis.alter(call) for hypothesis in FAULTS + ROUNDINGS)):
             channel = int(rng.integers(node.output.shape[-1]))
-            np.testing.assert_array_equal(altered.channel(channel).run()[0][..., 0], altered.run()[0][..., channel])
+            part, whole = altered.channel(channel), altered.run()[0][..., channel : channel + 1]
+            np.testing.assert_array_equal(*part.run(), whole)
+            for row in {0, whole.shape[1] // 2, whole.shape[1] - 1} if name.endswith("CONV_2D") else ():
+                np.testing.assert_array_equal(*part.row(row).run(), whole[:, row : row + 1])

@@ -68,6 +68,15 @@ class Call:
             call.with_input(0, x.data[..., group * depth : (group + 1) * depth]), op=replace(self.op, groups=1)
         )
 
+    def row(self, index: int) -> "Call":
+        """The part of a convolution that gives one output row."""
+        assert isinstance(self.op, ops.Conv2D)
+        x, span = self.inputs[0].data, self.op.window(self.inputs[1].shape).span(0)
+        start = index * self.op.stride[0] - self.op.padding[0][0]
+        rows, top = x[:, max(start, 0) : max(start + span, 0)], min(max(-start, 0), span)
+        padding = (top, span - top - rows.shape[1]), self.op.padding[1]
+        return replace(self.with_input(0, rows), op=replace(self.op, padding=padding))
+
 
 class Memo:
     """Runs each distinct call once. Most hypotheses leave most ops as they are, and so do most arithmetics."""

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from zeropoint import ops
 from zeropoint.errors import Error
-from zeropoint.ir import Node, Origin
+from zeropoint.ir import Node, Origin, Shape
 from zeropoint.ops.contraction import Contraction
 from zeropoint.tools.debug.calls import Call, Memo
 from zeropoint.tools.debug.hypotheses import FAULTS, NCHW, NHWC, OFFSET, ROUNDINGS, Hypothesis, Reading
@@ -76,9 +77,10 @@ class Case:
         return self.errors.max(initial=0).item()
 
     @functools.cached_property
-    def worst_channel(self) -> int:
-        errors = np.atleast_1d(self.stretch.result.inward(self.errors))
-        return int(errors.reshape(-1, errors.shape[-1]).sum(0, np.float64).argmax())
+    def worst(self) -> Shape:
+        """A place with the largest difference, in the layout that the graph computes in."""
+        errors = self.stretch.result.inward(self.errors)
+        return tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
 
     @property
     def is_beyond_rounding(self) -> bool:
@@ -176,17 +178,28 @@ class Search:
         if stretch is None or any(view.key not in case.inputs for view in stretch.sources):
             return math.inf
         try:
-            # Nearly every trial fails, which one channel shows at a small part of the cost.
-            if case.largest and stretch.nodes and isinstance((last := stretch.nodes[-1]).op, Contraction):
-                channel = case.worst_channel % last.output.shape[-1]
-                call = stretch.values(self._memo, case.inputs, trial.change, -1).call(last, trial.change)
-                sample = stretch.result.inward(case.actual)[..., channel : channel + 1]
-                if case.gaps(sample, *call.channel(channel).run()).max() > within:
-                    return math.inf
+            if case.largest and self._fails_early(case, stretch, trial, within):
+                return math.inf
             result = stretch.run(self._memo, case.inputs, trial.change)
         except Error:
             return math.inf
         return case.gaps(case.actual, result).max(initial=0).item()
+
+    def _fails_early(self, case: Case, stretch: Stretch, trial: Trial, within: float) -> bool:
+        """Nearly every trial fails, which one row of one channel shows at a small part of the cost."""
+        if not (stretch.nodes and isinstance((last := stretch.nodes[-1]).op, Contraction)):
+            return False
+        actual = stretch.result.inward(case.actual)
+        if actual.shape != case.stretch.result.core.shape:
+            return False
+        channel = case.worst[-1]
+        call = stretch.values(self._memo, case.inputs, trial.change, -1).call(last, trial.change).channel(channel)
+        sample = actual[..., channel : channel + 1]
+        if isinstance(call.op, ops.Conv2D):
+            row = case.worst[1]
+            if case.gaps(sample[:, row : row + 1], *call.row(row).run()).max() > within:
+                return True
+        return case.gaps(sample, *call.run()).max() > within
 
     def is_on_ties(self, case: Case) -> bool:
         """Whether each value that differs is, before rounding, almost halfway between two steps."""
