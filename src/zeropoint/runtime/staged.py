@@ -47,7 +47,7 @@ class _StageCache(ForkSafeLock):
     def __init__(self, program: Program, start: int, options: Options) -> None:
         super().__init__()
         self._program, self._start, self._options = program, start, options
-        self._live = live_slots(program, start)
+        self.live = live_slots(program, start)
         self._parameters: tuple[Slot, ...] = ()  # Grows as translations ask for contents.
         self._compiled: OrderedDict[Hashable, tuple[Stage, Executor]] = OrderedDict()
         self._interpreted: OrderedDict[Hashable, tuple[Stage, Executor]] = OrderedDict()
@@ -66,7 +66,7 @@ class _StageCache(ForkSafeLock):
                 if key in variants:
                     variants.move_to_end(key)
                     return variants[key]
-            live = {slot: shapes[slot] for slot in self._live if slot in shapes}
+            live = {slot: shapes[slot] for slot in self.live if slot in shapes}
             stage = StageTranslation(live, arrays).translate(self._program, self._start)
             # A loop that fills a list cuts it at a new place in each turn, which NumPy does faster than LLVM compiles.
             if in_loop and self._compiled and not self._options.strict and _is_light(stage.graph):
@@ -84,7 +84,7 @@ class _StageCache(ForkSafeLock):
 
     def _key(self, shapes: Mapping[Slot, Shape], arrays: Mapping[Slot, np.ndarray]) -> Hashable:
         contents = (arrays[slot].tobytes() if slot in arrays else None for slot in self._parameters)
-        return (*map(shapes.get, self._live), *contents)
+        return (*map(shapes.get, self.live), *contents)
 
 
 def _is_light(graph: Graph) -> bool:
@@ -155,8 +155,8 @@ class StagedExecutor:
     def _run_stage(
         self, program: Program, start: int, arrays: dict[Slot, np.ndarray], deadline: _Deadline | None
     ) -> int:
-        shapes = {slot: array.shape for slot, array in arrays.items()}
         cache = self._cache(program, start)
+        shapes = {slot: arrays[slot].shape for slot in cache.live if slot in arrays}
         # Only a stage's first compilation is free, or an endless loop whose shapes keep changing would outlast it.
         with deadline.paused() if deadline and cache.is_empty else contextlib.nullcontext():
             stage, executor = cache.get(shapes, arrays, deadline is not None)
