@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from zeropoint import limits
 from zeropoint.errors import InvalidInput
 from zeropoint.frontends.files import ModelSource, read
 from zeropoint.ir import Graph
-from zeropoint.runtime.options import LOOP_TIMEOUT, Options
+from zeropoint.runtime.options import Options
 from zeropoint.runtime.session import Session
 
 
@@ -16,7 +17,7 @@ def compile(
     threads: int = 1,
     arithmetic: str | None = None,
     strict: bool = False,
-    loop_timeout: float = LOOP_TIMEOUT,
+    loop_timeout: float = limits.LOOP_SECONDS,
 ) -> Session:
     """Make a session from a graph. The options are those of `load`.
 
@@ -40,7 +41,7 @@ def load(
     threads: int = 1,
     arithmetic: str | None = None,
     strict: bool = False,
-    loop_timeout: float = LOOP_TIMEOUT,
+    loop_timeout: float = limits.LOOP_SECONDS,
     sizes: Mapping[str, int] | None = None,
 ) -> Session:
     """Read a model and make it ready to run.

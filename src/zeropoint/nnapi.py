@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.errors import InvalidInput, located
 from zeropoint.frontends.nnapi.model import Model, Operand
 from zeropoint.frontends.nnapi.operand_types import OperandType
@@ -15,8 +16,6 @@ from zeropoint.runtime.options import Options
 from zeropoint.runtime.staged import StagedExecutor
 
 __all__ = ["Compilation", "Model", "Operand", "OperandType", "compile"]
-
-_MAX_LOOP_TIMEOUT = 15
 
 
 class Compilation:
@@ -81,6 +80,7 @@ def compile(
     """
     if not isinstance(model, Model):
         raise InvalidInput(f"compile takes a Model, not {type(model).__name__}")
-    if not isinstance(loop_timeout, numbers.Real) or not 0 < loop_timeout <= _MAX_LOOP_TIMEOUT:
-        raise InvalidInput(f"loop_timeout must be above 0 and at most {_MAX_LOOP_TIMEOUT} s, not {loop_timeout!r}")
+    most = limits.NNAPI_LOOP_SECONDS
+    if not isinstance(loop_timeout, numbers.Real) or not 0 < loop_timeout <= most:
+        raise InvalidInput(f"loop_timeout must be above 0 and at most {most} s, not {loop_timeout!r}")
     return Compilation(model, Options(backend, target, threads, strict, float(loop_timeout)))

@@ -1,11 +1,13 @@
 """Making a graph, by hand or in a front end."""
 
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from zeropoint import limits
 from zeropoint.arithmetic import Element, Quantization
 from zeropoint.errors import InvalidModel, located
 from zeropoint.ir.graph import Graph, Node, Origin, Value
@@ -26,6 +28,8 @@ class Builder:
         self._traced: dict[int | str, Value] = {}
         self._origin: Origin | None = None
         self._applied = 0
+        self._seen_constants = weakref.WeakSet[Value]()
+        self._folding_allowance = limits.FOLDED_WORK
 
     def input(
         self, name: str, shape: Iterable[int], dtype: DTypeLike, quantization: Quantization | None = None
@@ -55,14 +59,29 @@ class Builder:
                 raise InvalidModel("an input is not a value of the builder", "wrap arrays with `constant`")
             types = op.output_types([value.type for value in inputs])
             self._applied += 1
+            limits.check(self._applied, limits.NODES, "simple ops or more", "the model")
             tensors = [Tensor(value.element, value.data) for value in inputs if value.data is not None]
-            growth = sum(t.size for t in types) - sum(value.type.size for value in inputs)
-            if len(tensors) == len(inputs) and (self._folds_all or growth <= _MAX_FOLDED_GROWTH_ELEMENTS):
+            if len(tensors) == len(inputs) and self._may_fold(op, inputs, types):
                 results = zip(op.evaluate(tensors), types, strict=True)
-                return tuple(self.constant(data, t.quantization, name) for data, t in results)
+                outputs = tuple(self.constant(data, t.quantization, name) for data, t in results)
+                self._seen_constants.update(outputs)
+                return outputs
         outputs = tuple(Value(t, name) for t in types)
         self._nodes.append(Node(op, inputs, outputs, origin))
         return outputs
+
+    def _may_fold(self, op: Op, inputs: Sequence[Value], outputs: Sequence[TensorType]) -> bool:
+        """The allowance grows with the constants that the model brings, and not with those that folding makes."""
+        types, new = [value.type for value in inputs], [x for x in set(inputs) if x not in self._seen_constants]
+        self._seen_constants.update(new)
+        self._folding_allowance += limits.FOLDED_FACTOR * sum(value.type.size for value in new)
+        work, growth = op.work(types, outputs), sum(y.size for y in outputs) - sum(x.size for x in types)
+        if self._folds_all:
+            limits.check(work, self._folding_allowance, "operations on constants")
+        elif work > self._folding_allowance or growth > _MAX_FOLDED_GROWTH_ELEMENTS:
+            return False
+        self._folding_allowance -= work
+        return True
 
     def trace_as(self, key: int | str, value: Value) -> None:
         """Have `Session.trace` return `value` under `key`."""

@@ -64,6 +64,10 @@ class Node:
     def macs(self) -> int:
         return self.op.macs([value.type for value in self.inputs], self.outputs[0].type)
 
+    @property
+    def work(self) -> int:
+        return self.op.work([value.type for value in self.inputs], [value.type for value in self.outputs])
+
 
 def needed_nodes(nodes: Sequence[Node], outputs: Iterable[Value]) -> tuple[Node, ...]:
     """Those that the outputs depend on, in order."""
@@ -137,6 +141,23 @@ class Graph:
     @property
     def macs(self) -> int:
         return sum(node.macs for node in self.nodes)
+
+    @property
+    def work(self) -> int:
+        return sum(node.work for node in self.nodes)
+
+    @property
+    def live_bytes(self) -> int:
+        """The most that the inputs and results take at any one time. Each output is an array of its own."""
+        live = set(self.outputs)
+        most = now = sum(value.type.nbytes for value in self.outputs)
+        for node in reversed(self.nodes):
+            new = {value for value in (*node.inputs, *node.outputs) if value.data is None and value not in live}
+            live |= new
+            now += sum(value.type.nbytes for value in new)
+            most = max(most, now)
+            now -= sum(value.type.nbytes for value in node.outputs)
+        return most
 
     def consumers(self) -> defaultdict[Value, list[Node]]:
         """The nodes that read each value, each listed once."""

@@ -34,6 +34,10 @@ class Op:
         """The multiply-adds in the op's definition. Only contractions count any."""
         return 0
 
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        """About how many operations on single numbers it takes, for the limits. Most ops touch each element once."""
+        return self.macs(inputs, outputs[0]) + sum(x.size for x in (*inputs, *outputs))
+
     def output_types(self, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         code = self.infer.__code__
         most = code.co_argcount - 1

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.arithmetic import Element, Quantization
 from zeropoint.errors import InvalidModel, UnsupportedModel
 
 Shape = tuple[int, ...]
-
-MAX_RANK = 32
-MAX_ELEMENTS = 2**31 - 1  # Kernels keep element indices in 32-bit lanes.
 
 
 @dataclass(frozen=True, init=False)
@@ -29,10 +27,10 @@ class TensorType:
         object.__setattr__(self, "shape", shape)
         if any(size < 0 for size in shape):
             raise InvalidModel(f"shape {list(shape)} has a negative dimension")
-        if len(shape) > MAX_RANK:
-            raise UnsupportedModel(f"a tensor has rank {len(shape)}, and the limit is {MAX_RANK}")
-        if math.prod(max(size, 1) for size in shape) > MAX_ELEMENTS:
-            raise UnsupportedModel(f"shape {list(shape)} has more than {MAX_ELEMENTS:,} elements")
+        if len(shape) > limits.RANK:
+            raise UnsupportedModel(f"a tensor has rank {len(shape)}, and the limit is {limits.RANK}")
+        if math.prod(max(size, 1) for size in shape) > limits.ELEMENTS:
+            raise UnsupportedModel(f"shape {list(shape)} has more than {limits.ELEMENTS:,} elements")
         if (quantization := element.quantization) and quantization.axis is not None:
             axis, count = quantization.axis, len(quantization.scales)
             if not (0 <= axis < len(shape) and shape[axis] == count):

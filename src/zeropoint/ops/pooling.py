@@ -1,5 +1,8 @@
 """Ops that summarize a sliding window, channel by channel."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from zeropoint.arithmetic import Activation
@@ -38,6 +41,9 @@ class Pool2D(Op):
         if all(result.shape[1:3]) and not all(counts.all() for counts in ends):
             raise InvalidModel(f"with padding {self.padding}, a window of {self.size} lies outside the input")
         return result
+
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        return inputs[0].size + outputs[0].size * math.prod(self.size)
 
 
 @define_op

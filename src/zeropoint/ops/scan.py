@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.ir import Graph, Node, Op, Origin, Tensor, TensorType, Value, define_op
 from zeropoint.ops.checks import expect_positive
 from zeropoint.ops.terms import Term
-
-_MAX_CALLS = 200_000  # The body's code is shared, but its calls are listed for each item.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +67,7 @@ class Scan(Op):
 
     def infer(self, sequence: TensorType, *others: TensorType) -> tuple[TensorType, ...]:
         expect_positive("length of the sequence", sequence.shape[:1] or (0,))
-        if sequence.shape[0] > (most := _MAX_CALLS // self.body.calls()):
+        if sequence.shape[0] > (most := limits.SCAN_CALLS // self.body.calls()):
             raise UnsupportedModel(f"the sequence has {sequence.shape[0]:,} steps, and this layer's limit is {most:,}")
         types = [type_ for type_, _ in self.body.values]
         carried = [types[number] for number in self.body.outputs]
@@ -82,6 +81,9 @@ class Scan(Op):
 
     def macs(self, inputs: Sequence[TensorType], output: TensorType) -> int:
         return inputs[0].shape[0] * self.body.graph().macs
+
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        return inputs[0].shape[0] * self.body.graph().work
 
     def reference(self, sequence: Tensor, *others: Tensor) -> tuple[np.ndarray, ...]:
         arrays, count, firsts = [x.data for x in others], len(self.body.outputs), []

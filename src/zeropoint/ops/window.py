@@ -1,11 +1,13 @@
 """The geometry of a window that slides over the height and width of an NHWC tensor."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint.errors import InvalidModel
+from zeropoint import limits
+from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.ops.checks import expect_positive
 
 Pair = tuple[int, int]
@@ -56,7 +58,11 @@ class Window:
                 )
             return outputs
 
-        return along(0, height), along(1, width)
+        sizes = along(0, height), along(1, width)
+        padded = [cells + sum(pair) for cells, pair in zip((height, width), self.padding, strict=True)]
+        if math.prod(max(cells, 1) for cells in padded) > limits.PADDING_FACTOR * height * width + limits.PADDING_CELLS:
+            raise UnsupportedModel(f"it pads an image of {[height, width]} to {padded}, which is too far")
+        return sizes
 
     def taps(self, x: np.ndarray, fill: float) -> Iterator[tuple[Pair, np.ndarray]]:
         """For each position in the window, the value that every output sees there."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.errors import InvalidInput, located
 from zeropoint.ir import Graph
 from zeropoint.runtime.buffers import enough_memory
@@ -12,8 +13,6 @@ from zeropoint.runtime.executor import Executor
 from zeropoint.runtime.reference import ReferenceExecutor
 
 BACKENDS = ("native", "reference")
-LOOP_TIMEOUT = 10.0
-"""The seconds that a loop of a model may take, unless the caller says otherwise."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Options:
     threads: int = 1
     strict: bool = False
     """Whether the native back end refuses an op that it would have to leave to the reference executor."""
-    loop_timeout: float = LOOP_TIMEOUT
+    loop_timeout: float = limits.LOOP_SECONDS
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:
@@ -34,6 +33,9 @@ class Options:
             raise InvalidInput(f"loop_timeout must be a positive number of seconds, not {self.loop_timeout!r}")
 
     def executor(self, graph: Graph) -> Executor:
+        with located(graph.source):
+            limits.check(graph.live_bytes, limits.LIVE_BYTES, "bytes of tensors at once", "a run")
+            limits.check(graph.work, limits.WORK, "operations", "a run")
         if self.backend == "reference":
             return ReferenceExecutor(graph)
         # Imported here so that the reference back end works without llvmlite.

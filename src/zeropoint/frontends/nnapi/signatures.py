@@ -16,11 +16,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from zeropoint import limits
 from zeropoint.errors import InvalidModel, located
 from zeropoint.frontends.nnapi.model import Operand, Operation
 from zeropoint.frontends.nnapi.operand_types import OperandType
 from zeropoint.ir import Shape
-from zeropoint.ir.types import MAX_RANK
 
 TYPES = {
     "int": OperandType.INT32,
@@ -66,7 +66,7 @@ class Port:
         match = _PORT.fullmatch(text)
         assert match, text
         role, kind, least, dash, optional, repeated = match.groups()
-        most = (dash[1:] if dash else least) or MAX_RANK
+        most = (dash[1:] if dash else least) or limits.RANK
         return cls(role, kind or "int", range(int(least or 0), int(most) + 1), bool(optional), bool(repeated))
 
     def place(self, operand: Operand) -> str:

@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from zeropoint import limits
 from zeropoint.errors import InvalidModel, UnsupportedModel, located
 from zeropoint.frontends.nnapi import (  # noqa: F401  (they fill RULES)
     detection_rules,
@@ -19,8 +20,6 @@ from zeropoint.frontends.nnapi.operand_types import OperandType
 from zeropoint.frontends.nnapi.signatures import bind
 from zeropoint.frontends.program import Compute, If, Program, Slot, Step, While
 
-_MAX_NESTING = 64  # Each level takes a few frames of Python's stack.
-
 
 class Translator:
     """Translates a model and those that it refers to, each once."""
@@ -34,8 +33,8 @@ class Translator:
     def program(self, model: Model) -> Program:
         if model in self._open:
             raise InvalidModel("a model refers to itself")
-        if len(self._open) > _MAX_NESTING:
-            raise UnsupportedModel(f"models are nested more than {_MAX_NESTING} deep")
+        if len(self._open) > limits.NESTING:
+            raise UnsupportedModel(f"models are nested more than {limits.NESTING} deep")
         if model not in self._programs:
             self._open.append(model)
             with located(model.name):

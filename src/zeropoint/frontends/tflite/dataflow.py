@@ -7,14 +7,13 @@ inputs and returns them after its own outputs. So nothing that comes later needs
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from zeropoint import limits
 from zeropoint.errors import InvalidModel, UnsupportedModel, located
 from zeropoint.frontends.tflite.context import RULES, checked_rule
 from zeropoint.frontends.tflite.model import OperatorRecord, Subgraph, TensorRecord, check_index
 from zeropoint.frontends.tflite.rules.control import CIRCULAR_BUFFER, COMPOSITE
 from zeropoint.ir import Origin
 
-_MAX_NESTING = 32
-_MAX_CALLS = 20_000  # Each call gets its own copy of a subgraph, so their number could grow exponentially.
 _STRUCTURAL = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE", "IF", "WHILE", COMPOSITE)
 
 UNTRACED = -1
@@ -38,21 +37,25 @@ class Dataflow:
         self.variables: dict[str, TensorRecord] = {}
         """The first tensor that holds each variable, by the variable's name."""
         self.initializers: dict[int, Subgraph | None] = {}
-        self._calls = 0
+        self._calls = self._operators = 0
         self.entries = dict.fromkeys(numbers, subgraphs[0])
         known = None
         while known != (len(self.variables), len(self.initializers)):  # The last pass finds nothing new.
-            known = len(self.variables), len(self.initializers)
+            known, self._operators = (len(self.variables), len(self.initializers)), 0
             for rewritten in (self.entries, self.initializers):
                 for number in list(rewritten):
                     with located(f"subgraph {number}" if number else None):
                         rewritten[number] = self.rewritten(number, {}, 0)[0]
 
     def called(self, number: int, depth: int) -> Subgraph:
+        """Each call gets its own copy of a subgraph, so their number could grow exponentially."""
         self._calls += 1
-        if depth > _MAX_NESTING or self._calls > _MAX_CALLS:
+        if depth > limits.NESTING or self._calls > limits.CALLS:
             raise UnsupportedModel("its subgraphs call each other too deeply or too often")
-        return self.subgraphs[check_index(number, len(self.subgraphs), "subgraph")]
+        subgraph = self.subgraphs[check_index(number, len(self.subgraphs), "subgraph")]
+        self._operators += len(subgraph.operators) + len(self.variables)
+        limits.check(self._operators, limits.OPERATORS, "operators or more", "the model")
+        return subgraph
 
     def rewritten(self, number: int, handles: Mapping[int, str], depth: int) -> tuple[Subgraph, dict[int, str]]:
         """`handles` has the variable of each resource input, by position. Those of the outputs are returned."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.arithmetic import Arithmetic
 from zeropoint.errors import Error
 from zeropoint.frontends.program import NotYetKnown
@@ -15,7 +16,6 @@ from zeropoint.ops import Reinterpret
 from zeropoint.ops.scan import Body, scan
 from zeropoint.ops.terms import Term
 
-_MAX_TURNS = 1024  # A longer loop runs in stages, where it has a timeout and Ctrl-C can reach it.
 _MAX_COUNTER_ELEMENTS = 64
 
 
@@ -74,7 +74,7 @@ class _Loop:
         test, advance = (_closed(counting, ends, nodes) for ends in (wanted[:1], wanted[1:]))
         state = [x.data for position in counters if (x := self._given[position]).data is not None]
         if len(state) == len(counters) and verdict.type.size == 1:
-            for turns in range(_MAX_TURNS + 1):
+            for turns in range(limits.STATIC_TURNS + 1):
                 if not test.evaluate(state)[0]:
                     return turns
                 state = advance.evaluate(state)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.errors import InvalidModel, located
 from zeropoint.frontends.tflite.flatbuffer import Table
 from zeropoint.frontends.tflite.model import named_buffer
 
 _NORMALIZATION = 1
 _AXIS_LABELS, _VALUE_LABELS = 2, 3
-_MOST_LABEL_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def read_metadata(data: bytes) -> Metadata | None:
 
 class _Archive:
     def __init__(self, data: bytes) -> None:
-        self._data, self._left = data, _MOST_LABEL_BYTES
+        self._data, self._left = data, limits.LABEL_BYTES
 
     def lines(self, name: str) -> list[str]:
         try:
@@ -66,7 +66,7 @@ class _Archive:
             raise InvalidModel(f"the file {name!r} that it names is missing or damaged") from None
         self._left -= len(content)
         if self._left < 0:
-            raise InvalidModel(f"its labels take more than {_MOST_LABEL_BYTES:,} bytes")
+            raise InvalidModel(f"its labels take more than {limits.LABEL_BYTES:,} bytes")
         return [line.strip() for line in content.decode("utf-8-sig", "replace").rstrip().split("\n")]
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.tflite.flatbuffer import Table
 from zeropoint.ir import Shape
@@ -26,6 +27,7 @@ def densified(values: np.ndarray, shape: Shape, sparsity: Table) -> np.ndarray:
     order, blocked = (sparsity.vector(slot, np.int32).tolist() for slot in (0, 1))
     levels = list(sparsity.tables(2))
     rank = len(shape)
+    limits.check(math.prod(max(size, 1) for size in shape), limits.EXPANDED_ELEMENTS, "elements", "its dense form")
     if not sorted(order) == list(range(len(levels))) == list(range(rank + len(blocked))) or len(
         set(blocked) & set(range(rank))
     ) != len(blocked):

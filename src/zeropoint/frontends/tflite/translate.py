@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.arithmetic import Arithmetic
 from zeropoint.errors import InvalidModel, UnsupportedModel, UnsupportedParts, located
 from zeropoint.frontends.program import NotYetKnown, staged_graph
@@ -35,9 +36,9 @@ class ModelFile:
     @functools.cached_property
     def initial_state(self) -> dict[str, Value]:
         """Each variable is zero until the subgraphs that CALL_ONCE names have run."""
-        values = []
-        for record in self.flow.variables.values():
-            declared = record.type()
+        values, types = [], [record.type() for record in self.flow.variables.values()]
+        limits.check(sum(x.size for x in types), limits.EXPANDED_ELEMENTS, "elements", "the state")
+        for declared in types:
             zero = declared.quantization.zero_points[0] if declared.quantization and declared.dtype == np.int8 else 0
             values.append(Builder().constant(np.full(declared.shape, zero, declared.dtype), declared.quantization))
         for subgraph in filter(None, self.flow.initializers.values()):

@@ -1,7 +1,5 @@
 """Translation of the operators with weights."""
 
-import math
-
 import numpy as np
 
 from zeropoint import ops
@@ -23,7 +21,6 @@ _BATCH_MATMUL = schema.Options(
 _INT32 = 2  # In the file's numbering of types.
 _BIAS_SCALE_TOLERANCE = 0.02  # In steps of the output, as in LiteRT.
 # Both back ends store the padding, so a damaged dilation could otherwise ask for all memory.
-_MAX_PADDING_PIXELS = 1 << 20
 
 
 def _bias(c: Context, x: Value, weights: Value, position: int) -> Value:
@@ -69,11 +66,6 @@ def _contract(c: Context, op: Contraction, x: Value, weights: Value, bias_positi
 def _convolution(c: Context, x: Value, weights: Value, groups: int) -> Value:
     dilation, image = c.pair("dilation"), image_size(x)
     padding = window_padding(c, image, (weights.shape[1], weights.shape[2]), dilation)
-    padded = [size + sum(pair) for size, pair in zip(image, padding, strict=True)]
-    if math.prod(padded) > 16 * math.prod(image) + _MAX_PADDING_PIXELS:
-        raise UnsupportedModel(
-            f"dilation {list(dilation)} pads an image of {list(image)} to {padded}, which is too far"
-        )
     op = ops.Conv2D(
         c.output,
         c.activation,

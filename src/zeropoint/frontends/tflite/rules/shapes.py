@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.composite import composite, copied, is_named, warn_if_unlike
 from zeropoint.frontends.tflite.context import Context, rule
 from zeropoint.ir import Value
-from zeropoint.ir.types import MAX_RANK
 from zeropoint.ops.checks import expect_shape, normalize_axis
 from zeropoint.ops.composites import batch_to_space, space_to_batch
 from zeropoint.ops.rearranging import depth_to_space, space_to_depth, tile
@@ -31,8 +30,8 @@ def _reshape(c: Context) -> Value:
         shape = c.integers(1, "new shape") if operand.shape[0] else []
     else:  # Old converters stored the shape as an option, and wrote a scalar's as [0].
         shape = [] if c.options["new_shape"] in (None, [0]) else c.options["new_shape"]
-    if len(shape) > MAX_RANK:
-        raise UnsupportedModel(f"the new shape has rank {len(shape)}, and the limit is {MAX_RANK}")
+    if len(shape) > limits.RANK:
+        raise UnsupportedModel(f"the new shape has rank {len(shape)}, and the limit is {limits.RANK}")
     if shape.count(-1) == 1:
         # If both shapes are empty, their other axes decide.
         total = math.prod(filter(None, x.shape)) if 0 in shape else x.type.size

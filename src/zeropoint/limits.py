@@ -1,0 +1,40 @@
+"""What bounds the time and memory that a model can ask for. docs/safety.md explains each limit.
+
+Code reads these as `limits.NAME` at the time of use, so a server or a test can lower them.
+"""
+
+from zeropoint.errors import UnsupportedModel
+
+# Reading
+FILE_BYTES = 1 << 32
+LABEL_BYTES = 1 << 24
+OPERATORS = 200_000  # Each call of a subgraph or a function counts, since it gets a copy of its own.
+NESTING = 64  # Each level takes a few frames of Python's stack.
+CALLS = 20_000
+EXPANDED_ELEMENTS = 1 << 26  # Of a constant that the file does not spell out, such as zeroed state.
+
+# The graph
+RANK = 32
+ELEMENTS = 2**31 - 1  # Kernels keep element indices in 32-bit lanes.
+NODES = 500_000
+PADDING_CELLS = 1 << 20  # That a window's padding may add to an image, beyond...
+PADDING_FACTOR = 16  # ...this many times its own.
+FOLDED_WORK = 1 << 27  # That may be spent on constants while reading, beyond...
+FOLDED_FACTOR = 32  # ...this many times their own size.
+
+# Compiling
+CODE_BYTES = 1 << 25  # Of LLVM IR.
+SCAN_CALLS = 200_000  # The code of a recurrent layer is shared, but its calls are listed for each step.
+
+# Running
+LIVE_BYTES = 1 << 34
+WORK = 1 << 43
+STATIC_TURNS = 1024  # A longer loop runs in stages, where it has a timeout and Ctrl-C can reach it.
+LOOP_SECONDS = 10.0  # Unless the caller says otherwise.
+NNAPI_LOOP_SECONDS = 15  # The most that a caller may allow, as in Android.
+
+
+def check(amount: int, limit: int, unit: str, subject: str = "it") -> None:
+    """Refuse an amount above its limit. Call this before the time or the memory is spent."""
+    if amount > limit:
+        raise UnsupportedModel(f"{subject} takes {amount:,} {unit}, and the limit is {limit:,}")
