@@ -159,6 +159,20 @@ def test_an_invalid_node_is_refused(kind, inputs, attributes, cause):
         read(model)
 
 
+@pytest.mark.parametrize(("kind", "attributes"), [("HardSigmoid", {}), ("LRN", {"size": 1}), ("Reciprocal", {})])
+def test_a_float_formula_refuses_integers(kind, attributes):
+    model = Model()
+    model.node(kind, model.input(np.int32([[[1, 2]]])), **attributes)
+    with pytest.raises(UnsupportedModel, match="int32 is not supported"):
+        read(model)
+
+
+def test_the_sign_of_an_unsigned_value_is_0_or_1():
+    model = Model()
+    model.node("Sign", model.input(np.uint8([0, 1, 200])))
+    assert_identical(*zeropoint.load(model.bytes()).run(model.feeds), np.uint8([0, 1, 1]))
+
+
 def test_only_the_arithmetic_of_onnxruntime_fits():
     assert zeropoint.read(adding().bytes(), "onnxruntime").arithmetic == "onnxruntime"
     with pytest.raises(InvalidInput, match="only in the arithmetic 'onnxruntime'"):

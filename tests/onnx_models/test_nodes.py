@@ -6,7 +6,6 @@ import pytest
 from support.onnx_nodes import cases_by_operator, check
 
 import zeropoint
-from zeropoint.frontends.onnx import translate  # noqa: F401  (it fills RULES)
 from zeropoint.frontends.onnx.context import RULES
 
 # The limits that docs/onnx.md lists. A case may be refused for one of these, and for nothing else.

@@ -8,6 +8,7 @@ import numpy as np
 
 import zeropoint
 from support.needs import peer
+from zeropoint.frontends.onnx import translate  # noqa: F401  (it fills RULES)
 from zeropoint.frontends.onnx.context import RULES
 
 

@@ -121,8 +121,8 @@ def _conv_integer(
     if zero.element != image.element:
         raise InvalidModel(f"{x.dtype} values cannot have a {x_zero.dtype} zero point")
     if window.padding != NO_PADDING:
-        inside = np.pad(np.ones((*image.shape[1:3], 1), bool), (*window.padding, (0, 0)))
         padded = image.apply(ops.Pad(((0, 0), *window.padding, (0, 0))))
+        inside = np.pad(np.ones((*image.shape[1:3], 1), bool), (*window.padding, (0, 0)))
         image = image.constant(inside, bool).apply(ops.Select(), padded, zero)
     layer = _convolution(dataclasses.replace(window, padding=NO_PADDING), group)
     sums = layer(dequantized(from_image(image, x.rank), one, None), weights, None, SUMS)

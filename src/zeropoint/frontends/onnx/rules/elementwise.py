@@ -93,7 +93,7 @@ _UNARY: dict[str, Callable[[Term], Term]] = {
     "Relu": lambda x: layers.activate(x, Activation.RELU),
     "Round": _applying(ops.Round()),
     "Sigmoid": _applying(ops.Logistic()),
-    "Sign": layers.sign,
+    "Sign": lambda x: x.apply(ops.Minimum(), 1) if x.element.dtype.kind in "bu" else layers.sign(x),
     "Sin": _applying(ops.Sin()),
     "Softplus": _softplus,
     "Softsign": lambda x: x / (_magnitude(x) + 1),

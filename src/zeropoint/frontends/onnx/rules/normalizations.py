@@ -11,7 +11,7 @@ from zeropoint.frontends.onnx.context import Context, expect_choice, rule
 from zeropoint.frontends.onnx.operand import Operand, channels_last, elementwise, widened
 from zeropoint.frontends.onnx.rules.elementwise import log_one_plus
 from zeropoint.ops import layers
-from zeropoint.ops.checks import expect_positive, normalize_axis
+from zeropoint.ops.checks import FLOATS, expect_dtype, expect_positive, normalize_axis
 from zeropoint.ops.terms import Term
 
 
@@ -172,6 +172,7 @@ def _local_response(
     expect_choice("size % 2", size % 2, [1])
     normalize_axis(1, x.rank)
     values = widened(x.values(channels_last(x.rank)))
+    expect_dtype("input", values.element, FLOATS)
     parameters = map(values.constant, (bias, alpha / size, beta))
     y = layers.local_response_normalize(values, x.rank - 1, size // 2, *parameters)
     return Operand(y.cast(x.dtype), channels_last(x.rank))
