@@ -28,7 +28,9 @@ def describe_onnx(model: ModelSource, options: Options, arithmetic: str | None) 
         error.places = error.places[bool(source) :]
         refusals = error.parts if isinstance(error, UnsupportedParts) else [error]
 
-    known = {**dict(zip(graph.output_names, graph.outputs, strict=True)), **graph.traced} if graph else {}
+    known: dict[int | str, Value] = {}
+    if graph:
+        known.update([*zip(graph.output_names, graph.outputs, strict=True), *graph.traced.items()])
     macs: Counter[int] = Counter()
     weights = {}
     for node in graph.nodes if graph else ():
