@@ -143,16 +143,19 @@ def test_a_microcontroller_needs_no_more_memory_than_with_tflite_micro(model, ca
 @pytest.mark.parametrize(
     ("cpu", "best", "next_best"), [("Haswell", "x86-64-avx2", "x86-64-avxvnni"), ("Nehalem", "generic", "x86-64-avx2")]
 )
-def test_a_session_on_an_older_x86_picks_its_target_and_refuses_a_newer_one(cpu, best, next_best):
+def test_a_session_on_an_older_x86_picks_its_target_and_refuses_a_newer_one(
+    cpu, best, next_best, rng, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("NPY_DISABLE_CPU_FEATURES", "X86_V3")  # QEMU 7.2 gets NumPy's AVX2 argsort wrong.
     script = f"""if True:
         import sys, numpy, zeropoint
         from zeropoint.codegen.targets import find_target
-        native, reference = (zeropoint.load(sys.argv[1], backend) for backend in ("native", "reference"))
-        (info,) = native.inputs
-        x = (numpy.arange(numpy.prod(info.shape)) * 37).astype(info.dtype).reshape(info.shape)
-        print(find_target("host").name, numpy.array_equal(native.run(x), reference.run(x)))
+        print(find_target("host").name, *zeropoint.load(sys.argv[1]).run(numpy.load(sys.argv[2]))[0].ravel())
         zeropoint.load(sys.argv[1], target="{next_best}")
     """
-    printed = call("qemu-x86_64", "-cpu", cpu, sys.executable, "-c", script, DIGITS, status=1)
-    assert printed.startswith(f"{best} True\n")
+    x = rng.integers(-128, 128, (1, 24, 24, 1), np.int8)
+    np.save(tmp_path / "x.npy", x)
+    (expected,) = zeropoint.load(DIGITS, backend="reference").run(x)
+    printed = call("qemu-x86_64", "-cpu", cpu, sys.executable, "-c", script, DIGITS, tmp_path / "x.npy", status=1)
+    assert printed.splitlines()[0].split() == [best, *map(str, expected.ravel())]
     assert f"this CPU cannot run the target {next_best}: it lacks avx" in printed
