@@ -7,11 +7,14 @@ from zeropoint.errors import UnsupportedModel
 
 # Reading
 FILE_BYTES = 1 << 32
+LINE_BYTES = 1 << 28  # Of one case in a file of JSON lines, which may be compressed.
 LABEL_BYTES = 1 << 24
 OPERATORS = 200_000  # Each call of a subgraph or a function counts, since it gets a copy of its own.
 NESTING = 64  # Each level takes a few frames of Python's stack.
 CALLS = 20_000
 EXPANDED_ELEMENTS = 1 << 26  # Of a constant that the file does not spell out, such as zeroed state.
+TABLE_ELEMENTS = 1 << 24  # Of the indices or weights that are worked out for one operator.
+CONSTANT_BYTES = 1 << 34  # Of all that are made while reading.
 
 # The graph
 RANK = 32
@@ -19,6 +22,7 @@ ELEMENTS = 2**31 - 1  # Kernels keep element indices in 32-bit lanes.
 NODES = 500_000
 PADDING_CELLS = 1 << 20  # That a window's padding may add to an image, beyond...
 PADDING_FACTOR = 16  # ...this many times its own.
+UNROLLED_TAPS = 1024  # Of a window for which each tap becomes ops of its own.
 FOLDED_WORK = 1 << 27  # That may be spent on constants while reading, beyond...
 FOLDED_FACTOR = 32  # ...this many times their own size.
 
@@ -29,6 +33,7 @@ SCAN_CALLS = 200_000  # The code of a recurrent layer is shared, but its calls a
 # Running
 LIVE_BYTES = 1 << 34
 WORK = 1 << 43
+PYTHON_STEP = 1000  # The operations that one turn of a loop in a reference counts as.
 STATIC_TURNS = 1024  # A longer loop runs in stages, where it has a timeout and Ctrl-C can reach it.
 LOOP_SECONDS = 10.0  # Unless the caller says otherwise.
 NNAPI_LOOP_SECONDS = 15  # The most that a caller may allow, as in Android.
@@ -38,3 +43,9 @@ def check(amount: int, limit: int, unit: str, subject: str = "it") -> None:
     """Refuse an amount above its limit. Call this before the time or the memory is spent."""
     if amount > limit:
         raise UnsupportedModel(f"{subject} takes {amount:,} {unit}, and the limit is {limit:,}")
+
+
+def table(size: int) -> int:
+    """The size of a table that is about to be made, if it is allowed. A declared shape costs a file nothing."""
+    check(size, TABLE_ELEMENTS, "entries in a table")
+    return size

@@ -1,9 +1,11 @@
 """Reading a model from a path or from bytes, whatever its format."""
 
+import itertools
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from zeropoint import limits
 from zeropoint.arithmetic import find_arithmetic
 from zeropoint.errors import InvalidInput, InvalidModel, located
 from zeropoint.frontends import onnx
@@ -12,6 +14,7 @@ from zeropoint.ir import Graph
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 
+_PIECE_BYTES = 1 << 16
 _LOOKALIKES = {
     (b"version https://git-lfs",): ("a Git LFS pointer", "fetch the real file with `git lfs pull`"),
     (b"<!doctype", b"<html", b"<?xml"): ("a web page", "download the raw file, not the page that shows it"),
@@ -28,16 +31,26 @@ def model_bytes(model: ModelSource) -> tuple[bytes, str]:
     elif isinstance(model, str | os.PathLike):
         source = Path(model).name
         try:
-            data = Path(model).read_bytes()
+            with located(source):
+                data = _content(Path(model))
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise InvalidModel(f"cannot read the model {os.fspath(model)}: {reason}") from error
     else:
         raise InvalidModel(f"a model is a path or bytes, not {type(model).__name__}")
     with located(source):
+        limits.check(len(data), limits.FILE_BYTES, "bytes or more", "the file")
         if not (is_tflite(data) or onnx.is_onnx(data)):
             raise _not_a_model(data)
     return data, source
+
+
+def _content(path: Path) -> bytes:
+    """A pipe or a device has no size and may have no end, so it is read only until it passes the limit."""
+    with path.open("rb") as file:
+        limits.check(size := os.fstat(file.fileno()).st_size, limits.FILE_BYTES, "bytes", "the file")
+        pieces = iter(lambda: file.read(max(size, _PIECE_BYTES)), b"")
+        return b"".join(itertools.islice(pieces, limits.FILE_BYTES // _PIECE_BYTES + 1))
 
 
 def _not_a_model(data: bytes) -> InvalidModel:

@@ -27,7 +27,7 @@ class Builder:
         self._nodes: list[Node] = []
         self._traced: dict[int | str, Value] = {}
         self._origin: Origin | None = None
-        self._applied = 0
+        self._applied = self._constant_bytes = 0
         self._seen_constants = weakref.WeakSet[Value]()
         self._folding_allowance = limits.FOLDED_WORK
 
@@ -40,6 +40,8 @@ class Builder:
 
     def constant(self, data: ArrayLike, quantization: Quantization | None = None, name: str = "") -> Value:
         """A constant with the dtype and shape of `data`, which is copied."""
+        self._constant_bytes += np.asarray(data).nbytes
+        limits.check(self._constant_bytes, limits.CONSTANT_BYTES, "bytes of constants or more", "the model")
         array = np.array(data, order="C")
         array.flags.writeable = False
         return Value(TensorType(Element(array.dtype, quantization), array.shape), name, array)

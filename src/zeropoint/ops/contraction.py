@@ -6,6 +6,7 @@ from dataclasses import field
 import numpy as np
 from numpy.typing import DTypeLike
 
+from zeropoint import limits
 from zeropoint.arithmetic import Activation, Element, Requantizer, Rescale, Rounding
 from zeropoint.arithmetic.wide import WideRequantizer
 from zeropoint.errors import InvalidModel, UnsupportedModel
@@ -138,6 +139,9 @@ class Conv2D(Contraction):
         element = self._output_element(x, weights, bias)
         return TensorType(element, (batch, *self.window(weights.shape).output_size(height, width), outputs))
 
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        return super().work(inputs, outputs) + self.window(inputs[1].shape).work(inputs[0].shape, outputs[0].shape)
+
     def reference(self, x: Tensor, weights: Tensor, bias: Tensor) -> np.ndarray:
         window = self.window(weights.shape)
         outputs, _, _, depth = weights.shape
@@ -168,6 +172,9 @@ class TransposeConv2D(Contraction):
     def macs(self, inputs: Sequence[TensorType], output: TensorType) -> int:
         x, weights = inputs[:2]
         return x.size * (weights.size // weights.shape[3])
+
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        return super().work(inputs, outputs) + inputs[1].shape[1] * inputs[1].shape[2] * limits.PYTHON_STEP
 
     def reach(self, axis: int, tap: int, inputs: int) -> tuple[range, range]:
         """Along one axis, the inputs whose product with a tap lands inside the output, and where each lands."""

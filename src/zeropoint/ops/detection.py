@@ -5,6 +5,7 @@ pads its results with zeros and also returns the count. Of equal scores, the ear
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -100,6 +101,10 @@ class SuppressBoxes(Op):
         _expect("batch indices", owners, _INT32, (rows,))
         return _detection_types(rows * (classes - 1), labels=2)
 
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        rows, classes = inputs[0].shape
+        return super().work(inputs, outputs) + classes * Suppression.work(rows, None)
+
     def reference(self, scores: Tensor, boxes: Tensor, owners: Tensor) -> tuple[np.ndarray, ...]:
         by_class = boxes.data.reshape(*scores.shape, 4)
         _refuse_inverted(by_class[:, 1:])
@@ -130,6 +135,9 @@ class ChooseBoxes(Op):
         expect_dtype("scores", scores, ["float32"])
         _expect("boxes", boxes, _FLOAT32, (*expect_rank("scores", scores, 1), 4))
         return TensorType(_INT32, (self.limit,)), TensorType(_FLOAT32, (self.limit,)), TensorType(_INT32, ())
+
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        return super().work(inputs, outputs) + Suppression.work(inputs[1].size, self.limit)
 
     def reference(self, boxes: Tensor, scores: Tensor) -> tuple[np.ndarray, ...]:
         corners, values = np.sort(boxes.data.reshape(-1, 2, 2), 1).reshape(-1, 4), scores.data.copy()
@@ -164,6 +172,11 @@ class ProposeBoxes(Op):
         _expect("anchors", anchors, _FLOAT32, (count, 4))
         _expect("image sizes", image_sizes, _FLOAT32, (batch, 2))
         return _detection_types(scores.size, labels=1)
+
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        batch, boxes = inputs[0].shape[0], math.prod(inputs[0].shape[1:])
+        among = min(boxes, self.limit_before or boxes)
+        return super().work(inputs, outputs) + boxes + batch * Suppression.work(among, self.limit_after)
 
     def reference(self, scores: Tensor, deltas: Tensor, anchors: Tensor, image_sizes: Tensor) -> tuple[np.ndarray, ...]:
         y, x = np.indices(scores.shape[1:3], np.float32) * np.array(self.stride, np.float32)[:, None, None]
@@ -211,6 +224,11 @@ class DetectBoxes(Op):
         _expect("deltas", deltas, _FLOAT32, (batch, count, max(expect_rank("deltas", deltas, 3)[2], 4)))
         _expect("anchors", anchors, _FLOAT32, (count, 4))
         return _detection_types(batch, self.limit * (1 if self.by_class else self.class_limit), labels=1)
+
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        batch, boxes, classes = inputs[0].shape
+        rounds, limit = (classes, self.class_limit) if self.by_class else (1, self.limit)
+        return super().work(inputs, outputs) + batch * rounds * Suppression.work(boxes, limit)
 
     def reference(self, scores: Tensor, deltas: Tensor, anchors: Tensor) -> tuple[np.ndarray, ...]:
         scales, size = np.array(self.delta_scales, np.float32).astype(self.precision), anchors.data[:, 2:]

@@ -1,6 +1,5 @@
 """Ops that summarize a sliding window, channel by channel."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -43,7 +42,7 @@ class Pool2D(Op):
         return result
 
     def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
-        return inputs[0].size + outputs[0].size * math.prod(self.size)
+        return self.window.work(inputs[0].shape, outputs[0].shape)
 
 
 @define_op

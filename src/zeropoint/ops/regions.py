@@ -2,10 +2,12 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.arithmetic.fixed_point import round_away
 from zeropoint.errors import InvalidInput, InvalidModel
 from zeropoint.ir import Op, Tensor, TensorType, define_op
@@ -23,6 +25,11 @@ class RegionOp(Op):
 
     fault: ClassVar[str] = "a box ends before it starts, or lies outside the images"
 
+    @property
+    def grid(self) -> Pair:
+        """The least numbers of places at which a box is looked at."""
+        return self.size
+
     def pool(self, image: Tensor, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The result for one box, whose corners are (y, x) in cells."""
         raise NotImplementedError
@@ -38,6 +45,12 @@ class RegionOp(Op):
         if not all(stride > 0 for stride in self.stride):
             raise InvalidModel(f"the stride must be positive, not {list(self.stride)}")
         return images.with_shape((count, *self.size, images.shape[3]))
+
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        """At worst, each box is the whole image."""
+        (_, height, width, channels), (rows, columns) = inputs[0].shape, self.grid
+        cells = (height + rows) * (width + columns) * channels
+        return inputs[2].size * (cells + math.prod(self.size) * limits.PYTHON_STEP)
 
     def reference(self, images: Tensor, boxes: Tensor, owners: Tensor) -> np.ndarray:
         corners = boxes.data.reshape(-1, 2, 2)[:, :, ::-1] * (1 / np.array(self.stride, np.float32))
@@ -58,11 +71,15 @@ class RoiAlign(RegionOp):
     samples: Pair = (0, 0)
     """The grid's size. 0 stands for about one sample for each cell."""
 
+    @property
+    def grid(self) -> Pair:
+        return self.size[0] * max(self.samples[0], 1), self.size[1] * max(self.samples[1], 1)
+
     def infer(self, images: TensorType, boxes: TensorType, owners: TensorType) -> TensorType:
         expect_dtype("input", images, ["float32"])
         if min(self.samples) < 0:
             raise InvalidModel(f"the numbers of samples must not be negative, but are {list(self.samples)}")
-        TensorType(images.element, (*self.size, *self.samples, *images.shape[3:]))  # Refuses a vast grid.
+        TensorType(images.element, (*self.grid, *images.shape[3:]))  # Refuses a vast grid.
         return super().infer(images, boxes, owners)
 
     def pool(self, image: Tensor, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:

@@ -83,7 +83,7 @@ class Scan(Op):
         return inputs[0].shape[0] * self.body.graph().macs
 
     def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
-        return inputs[0].shape[0] * self.body.graph().work
+        return inputs[0].shape[0] * (self.body.graph().work + limits.PYTHON_STEP * self.body.calls())
 
     def reference(self, sequence: Tensor, *others: Tensor) -> tuple[np.ndarray, ...]:
         arrays, count, firsts = [x.data for x in others], len(self.body.outputs), []

@@ -1,9 +1,11 @@
 """Ops that sort, hash, sample or expand. Only `TopK` has a native kernel."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.arithmetic import Element
 from zeropoint.arithmetic.farmhash import fingerprint64
 from zeropoint.errors import InvalidInput, InvalidModel
@@ -85,6 +87,10 @@ class HashBits(Op):
         expect_positive("rank and the rows of the input", (x.rank, *x.shape[:1]))
         expect_shape("weights", weights, x.shape[:1], because=f"the input has {x.shape[0]} rows")
         return TensorType(_INT32, seeds.shape)
+
+    def work(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        seeds, x, weights = inputs
+        return seeds.size * (x.size + weights.size) * limits.PYTHON_STEP
 
     def reference(self, seeds: Tensor, x: Tensor, weights: Tensor) -> np.ndarray:
         hashes = [fingerprint64(seed.tobytes() + row.tobytes()) for seed in seeds.data.flat for row in x.data]

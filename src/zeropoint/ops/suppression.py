@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.ops.searching import best_first
 from zeropoint.ops.unary import exp32
 
@@ -39,6 +40,11 @@ class Suppression:
     def choose(self, boxes: np.ndarray, scores: np.ndarray, among: np.ndarray, limit: int | None) -> list[int]:
         """Up to `limit` of the indices `among`, best first. Decays are written to `scores`."""
         return list(itertools.islice(self._choices(boxes, scores, among), limit))
+
+    @staticmethod
+    def work(boxes: int, limit: int | None) -> int:
+        """At worst, each box that is chosen is compared with all."""
+        return (1 + min(boxes, limit or boxes)) * (boxes + limits.PYTHON_STEP)
 
     def _choices(self, boxes: np.ndarray, scores: np.ndarray, among: np.ndarray) -> Iterator[int]:
         while among.size:

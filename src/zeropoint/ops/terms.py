@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
+from zeropoint import limits
 from zeropoint.arithmetic import Element
 from zeropoint.ir import Builder, Op, Shape, Value
 from zeropoint.ops.binary import Add, Divide, Multiply, Subtract
@@ -31,6 +32,8 @@ class Term:
         return self.value.element
 
     def constant(self, data: float | np.ndarray, dtype: DTypeLike | None = None) -> "Term":
+        """An integer that the dtype cannot hold wraps, as a result would."""
+        data = np.asarray(data) if isinstance(data, int) else data
         return Term(self.builder, self.builder.constant(np.asarray(data, dtype or self.element.dtype)))
 
     def apply(self, op: Op, *others: "Term | float") -> "Term":
@@ -81,12 +84,13 @@ class Term:
 
     def split(self, axis: int, count: int) -> list["Term"]:
         """Equal parts along an axis whose size `count` divides."""
+        limits.check(count, limits.NODES, "simple ops")
         size = self.shape[axis] // count
         return [self.take(axis, range(part * size, (part + 1) * size)) for part in range(count)]
 
     def dense(self, weights: "Term", bias: "Term | None" = None) -> "Term":
         """x @ weights.T + bias, for float matrices."""
-        return self.apply(FullyConnected(), weights, bias or self.constant(np.zeros(weights.shape[0])))
+        return self.apply(FullyConnected(), weights, bias or self.constant(np.zeros(limits.table(weights.shape[0]))))
 
 
 def join(terms: Sequence[Term], axis: int) -> Term:

@@ -8,6 +8,7 @@ import numpy as np
 
 from zeropoint import limits
 from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.ir import Shape
 from zeropoint.ops.checks import expect_positive
 
 Pair = tuple[int, int]
@@ -63,6 +64,11 @@ class Window:
         if math.prod(max(cells, 1) for cells in padded) > limits.PADDING_FACTOR * height * width + limits.PADDING_CELLS:
             raise UnsupportedModel(f"it pads an image of {[height, width]} to {padded}, which is too far")
         return sizes
+
+    def work(self, x: Shape, y: Shape) -> int:
+        """What `taps` costs, with one operation for each tap of each output."""
+        padded = (cells + sum(pair) for cells, pair in zip(x[1:3], self.padding, strict=True))
+        return x[0] * math.prod(padded) * x[3] + math.prod(self.size) * (math.prod(y) + limits.PYTHON_STEP)
 
     def taps(self, x: np.ndarray, fill: float) -> Iterator[tuple[Pair, np.ndarray]]:
         """For each position in the window, the value that every output sees there."""

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from zeropoint import limits
 from zeropoint.errors import InvalidModel, located
 from zeropoint.spec.case import DTYPES, LIFETIMES, SUBGRAPH, Case, CaseGraph, CaseOperand
 
@@ -27,9 +28,10 @@ def read_cases(path: Path) -> Iterator[Case]:
         for number in itertools.count(1):
             with located(f"{path}, line {number}"):
                 try:
-                    line = file.readline()
+                    line = file.readline(limits.LINE_BYTES + 1)
                 except (OSError, EOFError, lzma.LZMAError) as error:
                     raise InvalidModel(f"the file is damaged: {error}") from error
+                limits.check(len(line), limits.LINE_BYTES, "bytes or more")
                 if not line:
                     return
                 if line.isspace():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zeropoint import nnapi
+from zeropoint import limits, nnapi
 from zeropoint.errors import Error, InvalidInput, InvalidModel
 from zeropoint.spec.case import CONSTANTS, NO_VALUE, SUBGRAPH, Case, CaseGraph, CaseOperand
 from zeropoint.spec.criteria import Failure, compare, judge
@@ -89,6 +89,7 @@ def build_model(case: Case, unknown_output_shapes: bool = False) -> nnapi.Model:
     def model_at(index: int) -> nnapi.Model:
         if index not in referenced:
             referenced[index] = None
+            limits.check([*referenced.values()].count(None), limits.NESTING, "levels of graphs or more", "the case")
             referenced[index] = build(case.referenced[index], f"referenced graph {index}", ())
         if (model := referenced[index]) is None:
             raise InvalidModel(f"referenced graph {index} contains itself")

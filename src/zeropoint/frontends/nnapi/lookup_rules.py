@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.nnapi.context import Context, rule
 from zeropoint.frontends.nnapi.signatures import ANY, FLOAT, NUMBER
@@ -35,7 +35,7 @@ def _lsh_projection(c: Context) -> Term:
         return seeds.apply(ops.HashBits(), x, c["weights"]).reshape(functions * width)
     if "weights" in c:
         raise c.invalid("weights", "a sparse projection takes no weights")
-    bits = seeds.apply(ops.HashBits(), x, seeds.constant(np.ones(x.shape[0])))
+    bits = seeds.apply(ops.HashBits(), x, seeds.constant(np.ones(limits.table(x.shape[0]))))
     numbers = (bits * bits.constant(1 << np.arange(width)[::-1])).apply(ops.Sum((1,)))
     return numbers + bits.constant(np.arange(functions) << width) if kind == "sparse" else numbers
 

@@ -71,7 +71,7 @@ class Rule:
     def arguments(self, inputs: Sequence[Operand | None]) -> list[Operand | None]:
         """An optional input that is left out is None."""
         if self.inputs and self.inputs[-1].kind is inspect.Parameter.VAR_POSITIONAL:
-            return list(inputs)
+            return [*inputs, *[None] * (len(self.inputs) - 1 - len(inputs))]
         return [*inputs, *[None] * len(self.inputs)][: len(self.inputs)]
 
 

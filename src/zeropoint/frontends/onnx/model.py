@@ -1,13 +1,14 @@
 """An ONNX file as plain records."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.errors import InvalidModel, UnsupportedModel, located
 from zeropoint.ir import Origin
 
@@ -18,6 +19,7 @@ ARITHMETIC = "onnxruntime"
 OPSETS = range(11, 30)
 MICROSOFT = "com.microsoft"
 
+_BYTES_PER_OPERATOR = 1 << 14  # Inlining copies tensors too, so this much of a function counts as one more.
 _DTYPES = {
     1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
     9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64",
@@ -120,6 +122,7 @@ def parse(data: bytes, path: Path | None = None) -> Model:
         ) from error
     try:
         proto = onnx.ModelProto.FromString(data)
+        limits.check(_inlined_size(proto), limits.OPERATORS, "operators", "the model")
         if proto.functions:
             proto = onnx.inliner.inline_local_functions(proto)
     except (DecodeError, ValueError, RuntimeError, onnx.checker.ValidationError) as error:
@@ -127,7 +130,33 @@ def parse(data: bytes, path: Path | None = None) -> Model:
     if not proto.HasField("graph"):
         raise InvalidModel("the ONNX file has no graph")
     opsets = {_domain(entry.domain): entry.version for entry in proto.opset_import}
-    return Model(_subgraph(proto.graph, path), opsets)
+    return Model(_subgraph(proto.graph, _Folder(path)), opsets)
+
+
+def _inlined_size(proto: "onnx.ModelProto") -> int:
+    """Functions that call each other twice double the nodes with each level, and their tensors too."""
+    functions = {(function.domain, function.name, function.overload): function for function in proto.functions}
+    sizes: dict[tuple[str, str, str], int] = {}
+
+    def size(nodes: Iterable["onnx.NodeProto"], depth: int) -> int:
+        limits.check(depth, limits.NESTING, "levels of functions and branches or more", "the model")
+        total = 0
+        for node in nodes:
+            key = node.domain, node.op_type, node.overload
+            if key in functions and key not in sizes:
+                sizes[key] = size(functions[key].node, depth + 1) + functions[key].ByteSize() // _BYTES_PER_OPERATOR
+            total += sizes.get(key, 1) + sum(size(x.g.node, depth + 1) for x in node.attribute if x.HasField("g"))
+        return total
+
+    return size(proto.graph.node, 0)
+
+
+@dataclass
+class _Folder:
+    """Where external data may lie. Any number of tensors may name the same bytes, so all that is read is counted."""
+
+    model: Path | None
+    bytes_read: int = 0
 
 
 def _text(text: str | bytes) -> str:
@@ -139,7 +168,7 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else _text(name)
 
 
-def _subgraph(graph: "onnx.GraphProto", path: Path | None) -> Subgraph:
+def _subgraph(graph: "onnx.GraphProto", folder: _Folder) -> Subgraph:
     if graph.sparse_initializer:
         raise UnsupportedModel("sparse initializers are not supported")
     constants = {}
@@ -147,10 +176,10 @@ def _subgraph(graph: "onnx.GraphProto", path: Path | None) -> Subgraph:
         with located(f"initializer {tensor.name!r}"):
             if _text(tensor.name) in constants:
                 raise InvalidModel("there are two of this name")
-            constants[_text(tensor.name)] = _constant(tensor, path)
+            constants[_text(tensor.name)] = _constant(tensor, folder)
     # An input that has an initializer could be overridden, but exporters list their weights that way.
     inputs = tuple(port for port in map(_port, graph.input) if port.name not in constants)
-    nodes = tuple(_node(index, node, path) for index, node in enumerate(graph.node))
+    nodes = tuple(_node(index, node, folder) for index, node in enumerate(graph.node))
     return Subgraph(inputs, tuple(map(_port, graph.output)), constants, nodes)
 
 
@@ -162,17 +191,17 @@ def _port(info: "onnx.ValueInfoProto") -> Port:
     return Port(_text(info.name), tensor.elem_type, tuple(sizes) if tensor.HasField("shape") else None)
 
 
-def _node(index: int, node: "onnx.NodeProto", path: Path | None) -> NodeRecord:
+def _node(index: int, node: "onnx.NodeProto", folder: _Folder) -> NodeRecord:
     domain, kind = _domain(node.domain), _text(node.op_type)
     origin = Origin(index, f"{domain}.{kind}" if domain else kind)
     with located(origin):
-        attributes = {_text(attribute.name): _attribute(attribute, path) for attribute in node.attribute}
+        attributes = {_text(attribute.name): _attribute(attribute, folder) for attribute in node.attribute}
         if len(attributes) != len(node.attribute):
             raise InvalidModel("it has two attributes of one name")
     return NodeRecord(origin, tuple(map(_text, node.input)), tuple(map(_text, node.output)), attributes)
 
 
-def _attribute(attribute: "onnx.AttributeProto", path: Path | None) -> Any:
+def _attribute(attribute: "onnx.AttributeProto", folder: _Folder) -> Any:
     """None for a kind that no rule takes."""
     match attribute.type:
         case attribute.INT:
@@ -186,13 +215,13 @@ def _attribute(attribute: "onnx.AttributeProto", path: Path | None) -> Any:
         case attribute.FLOATS:
             return tuple(attribute.floats)
         case attribute.TENSOR:
-            return _constant(attribute.t, path)
+            return _constant(attribute.t, folder)
         case attribute.GRAPH:
-            return _subgraph(attribute.g, path)
+            return _subgraph(attribute.g, folder)
     return None
 
 
-def _constant(tensor: "onnx.TensorProto", path: Path | None) -> Constant:
+def _constant(tensor: "onnx.TensorProto", folder: _Folder) -> Constant:
     from onnx import numpy_helper
 
     dtype = (_DTYPES | _NARROW).get(tensor.data_type)
@@ -203,7 +232,10 @@ def _constant(tensor: "onnx.TensorProto", path: Path | None) -> Constant:
     if tensor.data_location == tensor.EXTERNAL:
         bits = 8 * np.dtype(dtype).itemsize if tensor.data_type in _DTYPES else 4 if tensor.data_type < 25 else 2
         entries = {_text(entry.key): _text(entry.value) for entry in tensor.external_data}
-        tensor.raw_data = _external_bytes(entries, -(-math.prod(tensor.dims) * bits // 8), path)
+        size = -(-math.prod(tensor.dims) * bits // 8)
+        folder.bytes_read += size
+        limits.check(folder.bytes_read, limits.FILE_BYTES, "bytes or more", "the external data")
+        tensor.raw_data = _external_bytes(entries, size, folder.model)
         tensor.data_location = tensor.DEFAULT
     try:
         data = numpy_helper.to_array(tensor)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from zeropoint import limits
 from zeropoint.errors import InvalidInput, located
 from zeropoint.ir import TensorType
 from zeropoint.tools.debug.model import Key, Model
@@ -78,8 +79,10 @@ def _file_entries(path: Path, name: str) -> Iterator[_Entry]:
     if os.path.exists(path) and not path.is_file():
         raise InvalidInput(f"{path} is not a regular file")
     with reading(path, "the dump") as file:
+        limits.check(path.stat().st_size, limits.FILE_BYTES, "bytes")
         if suffix == ".npz":
             with zipfile.ZipFile(file) as archive:
+                limits.check(sum(x.file_size for x in archive.infolist()), limits.FILE_BYTES, "bytes when unpacked")
                 members = {member.removesuffix(".npy"): archive.open(member) for member in archive.namelist()}
                 entries = [_Entry(repr(key), (key,), np.lib.format.read_array(data)) for key, data in members.items()]
         elif suffix == ".npy":

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Context, Ints, rule
 from zeropoint.frontends.onnx.model import Constant, dtype_of
@@ -60,7 +60,9 @@ def _spread(c: Context, parameter: Operand, x: Operand, axis: int, block_size: i
     if parameter.shape != wanted:
         raise InvalidModel(f"the scale and zero point must have shape {list(wanted)}, not {list(parameter.shape)}")
     if block_size > 0:
-        return Operand.of(gather(parameter.values(), c.constant(np.arange(size) // block_size).stored, axis))
+        return Operand.of(
+            gather(parameter.values(), c.constant(np.arange(limits.table(size)) // block_size).stored, axis)
+        )
     return parameter.reshape(size, *(1,) * (x.rank - 1 - axis))
 
 

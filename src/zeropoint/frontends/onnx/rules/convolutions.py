@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.arithmetic import Activation, Element, Rounding
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Context, Ints, expect_choice, operator_form, rule
@@ -31,7 +31,7 @@ Layer = Callable[[Operand, Operand, Term | None, Element | None], Term]
 def _bias_or_zeros(bias: Term | None, filters: Term) -> Term:
     if bias:
         return reinterpreted(bias, Element(bias.element.dtype))
-    return filters.constant(np.zeros(filters.shape[0]), None if filters.element.is_float else np.int32)
+    return filters.constant(np.zeros(limits.table(filters.shape[0])), None if filters.element.is_float else np.int32)
 
 
 def _convolution(window: Window, groups: int) -> Layer:
@@ -122,6 +122,7 @@ def _conv_integer(
         raise InvalidModel(f"{x.dtype} values cannot have a {x_zero.dtype} zero point")
     if window.padding != NO_PADDING:
         padded = image.apply(ops.Pad(((0, 0), *window.padding, (0, 0))))
+        limits.table(padded.shape[1] * padded.shape[2])
         inside = np.pad(np.ones((*image.shape[1:3], 1), bool), (*window.padding, (0, 0)))
         image = image.constant(inside, bool).apply(ops.Select(), padded, zero)
     layer = _convolution(dataclasses.replace(window, padding=NO_PADDING), group)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.arithmetic import Activation, Element
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.onnx.context import Context, operator_form, rule
@@ -39,6 +39,7 @@ def _pooled(
     """The pools have no dilation, so a dilated window combines a slice for each of its taps."""
     if window.dilation == (1, 1):
         return image.apply(pool(window.size, window.stride, window.padding))
+    limits.check(math.prod(window.size), limits.UNROLLED_TAPS, "taps", "its dilated window")
     outputs = window.output_size(*image.shape[1:3])
     padded = image.apply(ops.Pad(((0, 0), *window.padding, (0, 0)), fill))
 
@@ -75,12 +76,14 @@ def _average_pool(
     def counts(axis: int) -> np.ndarray:
         """The padding that `ceil_mode` adds never counts."""
         before, after = given.padding[axis] if count_include_pad else (0, 0)
+        limits.table(sums.shape[1 + axis] * window.size[axis])
         starts = np.arange(sums.shape[1 + axis])[:, None] * window.stride[axis] - window.padding[axis][0]
         taps = starts + np.arange(window.size[axis]) * window.dilation[axis]
         return ((taps >= -before) & (taps < image.shape[1 + axis] + after)).sum(1)
 
-    divisors = np.outer(counts(0), counts(1))[:, :, None]
-    divisor = sums.constant(divisors.max() if np.unique(divisors).size == 1 else divisors)
+    rows, columns = (x[:1] if np.unique(x).size == 1 else x for x in map(counts, (0, 1)))
+    limits.table(rows.size * columns.size)
+    divisor = sums.constant(np.outer(rows, columns)[:, :, None])
     return from_image((sums / divisor).cast(x.dtype), x.rank)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.arithmetic import Element, Rounding
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Context, expect_choice, operator_form, rule
@@ -37,7 +37,7 @@ def product(a: Operand, b: Operand, output: Element | None = None, bias: Term | 
         return product(_with_zeros(a, a.rank - 1), _with_zeros(b, b.rank - 2), output, bias)
     if b.rank == 2 and (b.is_constant or bias or b.scale_axis is not None):
         rows = a.laid().reshape(math.prod(a.shape[:-1]), depth)
-        bias = bias or rows.constant(np.zeros(b.shape[1]), np.int32 if output else None)
+        bias = bias or rows.constant(np.zeros(limits.table(b.shape[1])), np.int32 if output else None)
         y = rows.apply(ops.FullyConnected(output, rounding=Rounding.FLOAT32), b.laid((1, 0)), bias)
         return y.reshape(*a.shape[:-1], b.shape[1])
     y = (a.laid() if a.rank > 1 else a.laid().reshape(1, depth)).apply(

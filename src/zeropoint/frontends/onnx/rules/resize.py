@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Context, Ints, expect_choice, expect_count, rule
 from zeropoint.frontends.onnx.operand import Operand
@@ -37,7 +37,7 @@ class _Axis:
 
     def positions(self, transformation: str) -> np.ndarray:
         """Where each output lies among the inputs, in float32."""
-        index = np.arange(self.outputs, dtype=np.float32)
+        index = np.arange(limits.table(self.outputs), dtype=np.float32)
         match transformation:
             case "asymmetric":
                 return index / self.scale

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Context, Ints, expect_choice, expect_count, rule
 from zeropoint.frontends.onnx.model import Constant, Subgraph
@@ -17,8 +17,6 @@ from zeropoint.ir import TensorType
 from zeropoint.ops import rearranging
 from zeropoint.ops.checks import broadcast_shapes, expect_positive, expect_rank, normalize_axis
 from zeropoint.ops.terms import Term, join
-
-_MAX_RANGE = 1 << 24
 
 
 @rule("Identity")
@@ -60,9 +58,7 @@ def _range(c: Context, start: Operand, limit: Operand, delta: Operand, *, stash_
     first, end, step = start.scalar("start"), limit.scalar("limit"), delta.scalar("delta")
     if not step or not math.isfinite(count := (end - first) / step):
         raise InvalidModel(f"steps of {step} do not lead from {first} to {end}")
-    if count > _MAX_RANGE:
-        raise UnsupportedModel(f"the range has {count:.3g} values, and the limit is {_MAX_RANGE:,}")
-    return c.constant(first + step * np.arange(max(math.ceil(count), 0)), start.dtype)
+    return c.constant(first + step * np.arange(limits.table(max(math.ceil(count), 0))), start.dtype)
 
 
 @rule("Reshape")
@@ -199,10 +195,10 @@ def _pad(
         return x.like(y.apply(ops.Pad(tuple(amounts), None if x.is_dequantized else fill)), x.order)
     if mode == "reflect" and all(max(pair) < size for pair, size in zip(amounts, y.shape, strict=True)):
         return x.like(y.apply(ops.MirrorPad(tuple(amounts))), x.order)
-    ops.Pad(tuple(amounts)).infer(y.value.type)  # Refuses a result that is too large, before its indices are made.
     for axis, pair in enumerate(amounts):
         if any(pair):
             expect_positive("size of a padded axis", [y.shape[axis]])
+            limits.table(y.shape[axis] + sum(pair))
             sources = np.pad(np.arange(y.shape[axis]), pair, typing.cast(Literal["reflect", "edge", "wrap"], mode))
             y = rearranging.gather(y, y.constant(sources, np.int32), axis)
     return x.like(y, x.order)
@@ -227,7 +223,7 @@ def _move_blocks(c: Context, x: Operand, *, blocksize: int, mode: str = "DCR") -
 def _triangle(c: Context, x: Operand, k: Operand | None, *, upper: int = 1) -> Term:
     if x.rank < 2:
         raise InvalidModel(f"the input must have rank 2 or more, but the shape is {list(x.shape)}")
-    rows, columns = (c.constant(np.arange(size), np.int64).stored for size in x.shape[-2:])
+    rows, columns = (c.constant(np.arange(limits.table(size)), np.int64).stored for size in x.shape[-2:])
     diagonals = columns - rows.reshape(x.shape[-2], 1)
     relation = ops.Relation.GREATER_EQUAL if upper else ops.Relation.LESS_EQUAL
     kept = diagonals.apply(ops.Compare(relation), k.reshape().values() if k else 0)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Context, Ints, expect_count, rule
 from zeropoint.frontends.onnx.operand import Operand
@@ -22,7 +22,7 @@ def _attended(c: Context, mask: Operand, batch: int, queries: int, keys: int) ->
     """Which keys each query sees, in a shape that broadcasts against [batch, heads, queries, keys]."""
     values = mask.values()
     if mask.shape == (batch,):  # The number of keys that are not padding.
-        positions = c.constant(np.arange(keys), mask.dtype).stored
+        positions = c.constant(np.arange(limits.table(keys)), mask.dtype).stored
         return positions.apply(ops.Compare(ops.Relation.LESS), values.reshape(batch, 1, 1, 1))
     if mask.shape not in ((batch, keys), (batch, queries, keys)):
         raise UnsupportedModel(f"a mask of shape {list(mask.shape)} is not supported")
@@ -58,7 +58,7 @@ def _attend(
             ops.Select(), q.constant(0), q.constant(mask_filter_value)
         )
     if unidirectional:
-        rows, columns = (c.constant(np.arange(size), np.int32).stored for size in (queries, keys))
+        rows, columns = (c.constant(np.arange(limits.table(size)), np.int32).stored for size in (queries, keys))
         is_past = columns.apply(ops.Compare(ops.Relation.LESS_EQUAL), rows.reshape(queries, 1))
         scores = is_past.apply(ops.Select(), scores, q.constant(-np.inf))
     mixed = scores.apply(ops.Softmax()).apply(ops.BatchMatMul(), v.transpose(0, 2, 1, 3))
@@ -163,12 +163,14 @@ def _embed(
     batch, tokens = expect_rank("ids", ids.stored.value.type, 2)
     if (segments is None) != (segment_ids is None):
         raise InvalidModel("segments need both ids and embeddings")
-    total = rows(words.movable(), ids) + rows(positions.movable(), position_ids or c.constant(np.arange(tokens)))
+    total = rows(words.movable(), ids) + rows(
+        positions.movable(), position_ids or c.constant(np.arange(limits.table(tokens)))
+    )
     if segments and segment_ids:
         total += rows(segments.movable(), segment_ids)
     kept = mask and mask.values().apply(ops.Compare(ops.Relation.EQUAL), 1).cast(np.int32).apply(ops.Sum((1,)))
     y, *_ = normalize_layer(c, Operand.of(total), scale, bias, epsilon=epsilon)
-    return [y, Operand.of(kept) if kept else c.constant(np.zeros(batch), np.int32), Operand.of(total)]
+    return [y, Operand.of(kept) if kept else c.constant(np.zeros(limits.table(batch)), np.int32), Operand.of(total)]
 
 
 @rule("com.microsoft.QEmbedLayerNormalization")

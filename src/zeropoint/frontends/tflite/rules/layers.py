@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.arithmetic import Element, Quantization
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
@@ -20,7 +20,6 @@ _BATCH_MATMUL = schema.Options(
 )
 _INT32 = 2  # In the file's numbering of types.
 _BIAS_SCALE_TOLERANCE = 0.02  # In steps of the output, as in LiteRT.
-# Both back ends store the padding, so a damaged dilation could otherwise ask for all memory.
 
 
 def _bias(c: Context, x: Value, weights: Value, position: int) -> Value:
@@ -28,7 +27,7 @@ def _bias(c: Context, x: Value, weights: Value, position: int) -> Value:
     if record is None:
         is_wide = x.type.dtype == np.int16 and c.options.get("quantized_bias_type") != _INT32
         dtype = x.type.dtype if x.element.is_float else np.int64 if is_wide else np.int32
-        return c.builder.constant(np.zeros(weights.shape[0], dtype))
+        return c.builder.constant(np.zeros(limits.table(weights.shape[0]), dtype))
     # A bias's own scales are never used, and may have underflowed to zero.
     return c.input(position) if record.data is None else c.builder.constant(record.array().ravel())
 

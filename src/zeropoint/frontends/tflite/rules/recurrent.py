@@ -163,7 +163,7 @@ def _as_applied(c: Operands, peephole: Term, output: Term, cell: Term) -> Term:
     if size > units:
         raise UnsupportedModel("an integer LSTM with peepholes cannot have more outputs than units")
     rows = batch if c.scalar("time_major", True) else 1
-    used = join([peephole.take(0, range(size))] * rows, 0)
+    used = peephole.take(0, range(size)).broadcast(rows, size).reshape(rows * size)
     return used.apply(ops.Pad(((0, rows * (units - size)),))).reshape(rows, units)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.context import Context, rule
@@ -33,6 +33,7 @@ def _conv_3d(c: Context) -> Value:
     if inputs != channels:
         raise InvalidModel(f"weights with {inputs} inputs do not fit an input with {channels} channels")
 
+    limits.check(taps, limits.UNROLLED_TAPS, "taps", "the depth of its window")
     stride, dilation = c.options["stride_d"], c.options["dilation_d"]
     along = (taps, 1), (stride, 1), (dilation, 1)
     margins, _ = ops.same_padding((depth, 1), *along) if c.options["padding"] == 0 else ((0, 0), None)
@@ -44,6 +45,6 @@ def _conv_3d(c: Context) -> Value:
     padding = window_padding(c, (height, width), (rows, columns), c.pair("dilation"))
     op = ops.Conv2D(activation=c.activation, stride=c.pair("stride"), dilation=c.pair("dilation"), padding=padding)
     filters = weights.transpose(4, 1, 2, 0, 3).reshape(outputs, rows, columns, taps * channels)
-    bias = Term(c.builder, c.input(2)) if c.optional(2) else x.constant(np.zeros(outputs))
+    bias = Term(c.builder, c.input(2)) if c.optional(2) else x.constant(np.zeros(limits.table(outputs)))
     y = images.apply(op, filters, bias)
     return y.reshape(batch, count, *y.shape[1:]).value
