@@ -7,7 +7,7 @@ import numpy as np
 from zeropoint import ops
 from zeropoint.arithmetic import Activation, Element, Quantization, Rounding
 from zeropoint.ir import Builder
-from zeropoint.ops.softmax import SHORT_PROBABILITIES, probabilities
+from zeropoint.ops.softmax import INT16_PROBABILITIES, probabilities
 
 FLOATS = ["float32", "float16"]
 INDICES = ["int32", "int64"]
@@ -132,7 +132,7 @@ def function(c, op):
     if op is ops.Gelu:
         c.add(op(approximate=True), c.input("float32", (40, c.length())))
     x = c.element("q:int16", -(2**15) if op.fault else None)
-    c.add(op(SHORT_PROBABILITIES), *c.operands(x))
+    c.add(op(INT16_PROBABILITIES), *c.operands(x))
     function_of_bytes(c, op)
 
 
@@ -297,7 +297,7 @@ def softmax(c, op):
             c.add(op(c.pick([1, 0.3, -2])), c.input(name, (3, count), c.rng.normal(0, 4, (3, count))))
         output = probabilities(np.dtype(c.pick(["int8", "uint8", "int16"])))
         c.add(op(c.pick([1, 0.01]), output), c.input(c.pick(BYTES), (3, count)))
-        c.add(op(c.pick([1, 0.01, 0.001]), SHORT_PROBABILITIES), c.input("q:int16", (3, count)))
+        c.add(op(c.pick([1, 0.01, 0.001]), INT16_PROBABILITIES), c.input("q:int16", (3, count)))
     c.add(op(), c.input("float32", (200, 3)))
 
 

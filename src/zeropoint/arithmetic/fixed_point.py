@@ -1,8 +1,9 @@
-"""The fixed-point primitives of gemmlowp, on int64 arrays that hold 32-bit values.
+"""The fixed-point primitives of gemmlowp, on int64 arrays that hold words of 32 bits, or of `word_bits`.
 
-Qm.n is a 32-bit number with m integer bits and n fraction bits.
+Qm.n is a word with a sign, m integer bits and n fraction bits.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -10,10 +11,17 @@ from numpy.typing import ArrayLike
 
 INT32_MIN = -(2**31)
 INT32_MAX = 2**31 - 1
+INT16_MIN = -(2**15)
+INT16_MAX = 2**15 - 1
+EVERY_INT16 = np.arange(INT16_MIN, INT16_MAX + 1)
 
 
 def _wide(x: ArrayLike) -> np.ndarray:
     return np.asarray(x, np.int64)
+
+
+def _largest(word_bits: int) -> int:
+    return (1 << (word_bits - 1)) - 1
 
 
 def wrap_int32(x: ArrayLike) -> np.ndarray:
@@ -47,9 +55,21 @@ def split_multiplier(real: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     return np.where(shift < -31, 0, multiplier), np.where(shift < -31, 0, shift)
 
 
-def high_multiply(a: ArrayLike, b: ArrayLike) -> np.ndarray:
-    """a * b / 2^31. Ties go up, and only (-2^31)^2 saturates. This is Arm's SQRDMULH."""
-    return np.minimum((_wide(a) * _wide(b) + 2**30) >> 31, INT32_MAX)
+def shorten_multiplier(multiplier: ArrayLike) -> np.ndarray:
+    """A Q0.31 multiplier as Q0.15. Ties go up, and a carry to 1 saturates."""
+    return np.minimum(shift_right_up(multiplier, 16), INT16_MAX)
+
+
+def high_multiply(a: ArrayLike, b: ArrayLike, word_bits: int = 32) -> np.ndarray:
+    """a * b / 2^(word_bits - 1). Ties go up, and only the least word's square saturates. This is Arm's SQRDMULH."""
+    return np.minimum(shift_right_up(_wide(a) * _wide(b), word_bits - 1), _largest(word_bits))
+
+
+def shift_right_up(x: ArrayLike, bits: ArrayLike) -> np.ndarray:
+    """x / 2^bits for 0 <= bits <= 62. Ties go up. This is Arm's SRSHR."""
+    x, bits = _wide(x), _wide(bits)
+    half = (1 << bits) >> 1
+    return (x + half) >> bits
 
 
 def shift_right_away(x: ArrayLike, bits: ArrayLike) -> np.ndarray:
@@ -69,9 +89,9 @@ def shift_right_unchecked(x: ArrayLike, bits: ArrayLike) -> np.ndarray:
     return np.where(bits < 32, shift_right_away(x, bits % 32), (x >> (bits % 32)) + (x >= 0))
 
 
-def shift_left_saturating(x: ArrayLike, bits: int) -> np.ndarray:
-    """x * 2^bits, saturated to 32 bits."""
-    return np.clip(_wide(x) << bits, INT32_MIN, INT32_MAX)
+def shift_left_saturating(x: ArrayLike, bits: int, word_bits: int = 32) -> np.ndarray:
+    """x * 2^bits, saturated to a word."""
+    return np.clip(_wide(x) << bits, -_largest(word_bits) - 1, _largest(word_bits))
 
 
 def leading_zeros(x: ArrayLike) -> np.ndarray:
@@ -84,29 +104,39 @@ def to_fixed(real: float, fraction_bits: int) -> int:
     return round(real * 2**fraction_bits)
 
 
-def exp_of_negative(x: ArrayLike, integer_bits: int = 5) -> np.ndarray:
-    """exp(x) in Q0.31, for x <= 0 with at most 5 integer bits.
+def _narrowed(constant: int, word_bits: int) -> int:
+    """The constant of a shorter word is the rounded top of the 32-bit one."""
+    return int(shift_right_away(constant, 32 - word_bits))
+
+
+def exp_of_negative(x: ArrayLike, integer_bits: int = 5, word_bits: int = 32) -> np.ndarray:
+    """exp(x) without integer bits, for x <= 0. Below -32 it is 0.
 
     x is a part in [-1/4, 0), which a Taylor series around -1/8 covers, less a sum of powers of two,
     each of which multiplies the result by a constant.
     """
-    x = _wide(x)
-    fraction_bits = 31 - integer_bits
+    multiply = functools.partial(high_multiply, word_bits=word_bits)
+
+    def constant(real: float) -> int:
+        return _narrowed(to_fixed(real, 31), word_bits)
+
+    x, one = _wide(x), _largest(word_bits)
+    fraction_bits = word_bits - 1 - integer_bits
     quarter = 1 << (fraction_bits - 2)
     part = (x & (quarter - 1)) - quarter
 
-    t = (part << integer_bits) + (1 << 28)
-    t2 = high_multiply(t, t)
-    t3, t4 = high_multiply(t2, t), high_multiply(t2, t2)
-    series = shift_right_away(high_multiply(shift_right_away(t4, 2) + t3, to_fixed(1 / 3, 31)) + t2, 1)
-    centre = to_fixed(math.exp(-1 / 8), 31)
-    result = centre + high_multiply(centre, t + series)
+    t = (part << integer_bits) + constant(1 / 8)
+    t2 = multiply(t, t)
+    t3, t4 = multiply(t2, t), multiply(t2, t2)
+    series = shift_right_away(multiply(shift_right_away(t4, 2) + t3, constant(1 / 3)) + t2, 1)
+    centre = constant(math.exp(-1 / 8))
+    result = np.minimum(centre + multiply(centre, t + series), one)
 
     powers = part - x
-    for power in range(-2, integer_bits):
-        scaled = high_multiply(result, to_fixed(math.exp(-(2.0**power)), 31))
+    for power in range(-2, min(integer_bits, 5)):
+        scaled = multiply(result, constant(math.exp(-(2.0**power))))
         result = np.where(powers & (1 << (fraction_bits + power)), scaled, result)
-    return np.where(x == 0, INT32_MAX, result)
+    return np.select([x == 0, x < (-32 << fraction_bits)], [one, 0], result)
 
 
 # The best straight line through 1 / d on [1/2, 1], in Q2.29: where Newton's iteration starts.
@@ -114,14 +144,20 @@ NEWTON_INTERCEPT = to_fixed(48 / 17, 29)
 NEWTON_SLOPE = to_fixed(-32 / 17, 29)
 
 
-def one_over_one_plus(x: ArrayLike) -> np.ndarray:
-    """1 / (1 + x) for 0 <= x < 1, both in Q0.31, by three Newton steps."""
-    half_denominator = (_wide(x) + INT32_MAX + 1) >> 1
-    estimate = NEWTON_INTERCEPT + high_multiply(half_denominator, NEWTON_SLOPE)
+def two_over_one_plus(x: ArrayLike, word_bits: int = 32) -> np.ndarray:
+    """2 / (1 + x) with two integer bits, for x >= 0 with none, by three Newton steps."""
+    multiply = functools.partial(high_multiply, word_bits=word_bits)
+    half_denominator = shift_right_up(_wide(x) + _largest(word_bits), 1)
+    estimate = _narrowed(NEWTON_INTERCEPT, word_bits) + multiply(half_denominator, _narrowed(NEWTON_SLOPE, word_bits))
     for _ in range(3):
-        error = (1 << 29) - high_multiply(half_denominator, estimate)
-        estimate = estimate + shift_left_saturating(high_multiply(estimate, error), 2)
-    return shift_left_saturating(estimate, 1)
+        error = to_fixed(1, word_bits - 3) - multiply(half_denominator, estimate)
+        estimate = estimate + shift_left_saturating(multiply(estimate, error), 2, word_bits)
+    return estimate
+
+
+def one_over_one_plus(x: ArrayLike, word_bits: int = 32) -> np.ndarray:
+    """1 / (1 + x) for x >= 0, both without integer bits."""
+    return shift_left_saturating(two_over_one_plus(x, word_bits), 1, word_bits)
 
 
 def reciprocal(x: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

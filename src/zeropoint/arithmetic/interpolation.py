@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zeropoint.arithmetic.fixed_point import round_away
+from zeropoint.arithmetic.fixed_point import INT16_MAX, INT16_MIN, round_away, shift_right_up
 
-EVERY_INT16 = np.arange(-(2**15), 2**15)
 _SEGMENTS = 512
 
 
@@ -19,8 +18,8 @@ def sample(
     Each is moved by half the error that a straight line would leave in the middle of its segment.
     """
     real = type(scale)
-    first, last = scale * real(-(2**15) - zero_point), scale * real(2**15 - 1 - zero_point)
-    steps_per_unit = real(2**16) / (output_scale * real(2**15 - 1) - output_scale * real(-(2**15)))
+    first, last = scale * real(INT16_MIN - zero_point), scale * real(INT16_MAX - zero_point)
+    steps_per_unit = real(2**16) / (output_scale * real(INT16_MAX) - output_scale * real(INT16_MIN))
     width = (last - first) / real(_SEGMENTS)
     ends = first + np.arange(_SEGMENTS + 1, dtype=real) * width
     with np.errstate(all="ignore"):
@@ -30,14 +29,14 @@ def sample(
         starts = round_away(at_ends[:-1])
         errors = round_away((at_ends[1:] + starts) / real(2)) - round_away(at_middles)
         samples = np.concatenate([starts - round_away(errors / real(2)), round_away(at_last)])
-    return np.clip(np.nan_to_num(samples, nan=np.inf), -(2**15), 2**15 - 1).astype(np.int64)
+    return np.clip(np.nan_to_num(samples, nan=np.inf), INT16_MIN, INT16_MAX).astype(np.int64)
 
 
 def interpolate(samples: np.ndarray, x: ArrayLike) -> np.ndarray:
     """The line between the two samples around each x. Ties go up, and a rise that needs 17 bits wraps."""
     segment, offset = np.divmod(np.asarray(x, np.int64) + 2**15, 2**7)
     rise = (samples[segment + 1] - samples[segment]).astype(np.int16)
-    return (samples[segment] + ((rise * offset + 2**6) >> 7)).astype(np.int16)
+    return (samples[segment] + shift_right_up(rise * offset, 7)).astype(np.int16)
 
 
 def _sigmoid_samples() -> np.ndarray:
@@ -50,14 +49,15 @@ def _sigmoid_samples() -> np.ndarray:
 def _sigmoid(x: np.ndarray, scale: float, exponents: tuple[int, ...], bits: int, beyond: int) -> np.ndarray:
     """The logistic function with 16 + `bits` fraction bits, less 1/2, for segments of 2^bits / 12288.
 
-    A scale that is close to one of the `exponents` of two counts as exactly that.
+    A scale that is close to one of the `exponents` of two counts as exactly that. Past the last segment, the
+    function is `beyond`.
     """
     exponent = round(np.log2(scale))
     if exponent in exponents and abs(np.log2(scale) - exponent) < 1e-3:
-        position = x * (3 << exponent + 12)
+        position = x * (3 << (exponent + 12))
     else:
         shift = next((shift for shift in range(31) if scale * 12288 * 2**shift > 32767 / 2), 31)
-        position = (x * min(int(scale * 12288 * 2**shift), 2**31) + (1 << shift >> 1)) >> shift
+        position = shift_right_up(x * min(int(scale * 12288 * 2**shift), 2**31), shift)
     samples = _sigmoid_samples()
     segment, offset = np.divmod(np.abs(position), 1 << bits)
     start = np.minimum(segment, 254)
@@ -67,9 +67,11 @@ def _sigmoid(x: np.ndarray, scale: float, exponents: tuple[int, ...], bits: int,
 
 def logistic16(x: np.ndarray, scale: float) -> np.ndarray:
     """1 / (1 + exp(-scale * x)) in Q0.15."""
-    return (_sigmoid(x, scale, (-12,), 9, (2**15 - 1) << 10) + 2**24 + 2**9 >> 10).astype(np.int16)
+    less_half = _sigmoid(x, scale, exponents=(-12,), bits=9, beyond=INT16_MAX << 10)
+    return shift_right_up(less_half + 2**24, 10).astype(np.int16)
 
 
 def tanh16(x: np.ndarray, scale: float) -> np.ndarray:
     """tanh(scale * x) in Q0.15. It is 2 / (1 + exp(-2x)) - 1, and shorter segments double x."""
-    return (_sigmoid(x, scale, (-12, -11), 8, (2**16 - 1) << 8) + 2**7 >> 8).astype(np.int16)
+    less_half = _sigmoid(x, scale, exponents=(-12, -11), bits=8, beyond=(2**16 - 1) << 8)
+    return shift_right_up(less_half, 8).astype(np.int16)

@@ -22,7 +22,8 @@ def inverse_sqrt(x: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """
     x = np.maximum(np.asarray(x, np.int64), 1)
     pairs = (leading_zeros(x) - 1) // 2 - 1
-    half = shift_right_away(np.where(pairs < 0, x >> 2, x << 2 * np.maximum(pairs, 0)) >> 1, 1)
+    normalized = np.where(pairs < 0, x >> 2, x << (2 * np.maximum(pairs, 0)))
+    half = shift_right_away(normalized >> 1, 1)
     estimate = np.full(x.shape, to_fixed(1, 28))
     for _ in range(5):
         cube = shift_left_saturating(high_multiply(high_multiply(estimate, estimate), estimate), 6)

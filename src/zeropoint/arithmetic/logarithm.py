@@ -11,6 +11,7 @@ from zeropoint.arithmetic.fixed_point import (
     one_over_one_plus,
     shift_left_saturating,
     shift_right_away,
+    shift_right_up,
     to_fixed,
 )
 
@@ -29,14 +30,13 @@ def log_of_sum(x: ArrayLike) -> np.ndarray:
     """
     x = np.asarray(x, np.int64)
     zeros, headroom = leading_zeros(x), leading_zeros(high_multiply(x, SQRT_HALF)) - 1
-    odd = shift_left_saturating(high_multiply(x << zeros - 1, SQRT_HALF), 1)
+    odd = shift_left_saturating(high_multiply(x << (zeros - 1), SQRT_HALF), 1)
     r = np.minimum(odd, x << headroom)
-    power = np.maximum((12 - zeros << 25) + 2**23, (12 - headroom << 25) - 2**23)
+    power = np.maximum(((12 - zeros) << 25) + 2**23, ((12 - headroom) << 25) - 2**23)
 
-    mean, distance = r + CENTRE + 1 >> 1, 2 * (r - CENTRE)
+    mean, distance = shift_right_up(r + CENTRE, 1), 2 * (r - CENTRE)
     square = high_multiply(distance, distance)
     above = high_multiply(distance, r) + high_multiply(high_multiply(distance, square), CUBIC)
-    below = high_multiply(mean, CONSTANT + distance + high_multiply(square, QUADRATIC)) + high_multiply(
-        distance, LINEAR
-    )
+    inner = CONSTANT + distance + high_multiply(square, QUADRATIC)
+    below = high_multiply(mean, inner) + high_multiply(distance, LINEAR)
     return 2 * (high_multiply(power, LN2) + high_multiply(shift_right_away(above, 6), one_over_one_plus(below)))

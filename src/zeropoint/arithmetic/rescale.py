@@ -13,6 +13,7 @@ from zeropoint.arithmetic.fixed_point import (
     high_multiply,
     round_away,
     shift_right_away,
+    shift_right_up,
     split_multiplier,
     wrap_int32,
 )
@@ -83,7 +84,7 @@ class Rescale:
                     x = wrap_int32(x << np.maximum(self.shift, 0))
                 return shift_right_away(high_multiply(x, self.multiplier), np.maximum(-self.shift, 0))
             case Rounding.SINGLE:
-                return wrap_int32((x * self.multiplier + (1 << (30 - self.shift))) >> (31 - self.shift))
+                return wrap_int32(shift_right_up(x * self.multiplier, 31 - self.shift))
             case Rounding.FLOAT64:
                 rounded = round_away(x * self.real)
             case Rounding.FLOAT32:

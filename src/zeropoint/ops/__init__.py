@@ -1,13 +1,14 @@
 """The ops. Each is one class with its attributes, its type rule (`infer`) and its definition (`reference`)."""
 
 from zeropoint.ops.accumulation import CumulativeSum, ScatterNd
-from zeropoint.ops.activations import Erf, FixedPointHardSwish, FixedPointRsqrt, Gelu
 from zeropoint.ops.binary import Add, Divide, FloorDivide, FloorModulo, Multiply, Subtract
 from zeropoint.ops.bits import Bitcast, BitwiseXor, ShiftRight
 from zeropoint.ops.broadcast import Broadcast
 from zeropoint.ops.contraction import Conv2D, FullyConnected, TransposeConv2D
 from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize, RequantizeInFloat
 from zeropoint.ops.detection import ChooseBoxes, DetectBoxes, ProposeBoxes, SuppressBoxes, TransformBoxes
+from zeropoint.ops.fixed_point import FixedPointHardSwish, FixedPointRsqrt
+from zeropoint.ops.gelu import Erf, Gelu
 from zeropoint.ops.keypoints import Extent
 from zeropoint.ops.matmul import BatchMatMul
 from zeropoint.ops.movement import Concatenate, GatherNd, MirrorPad, Pad, Reinterpret, Reshape, Slice, Transpose

@@ -4,7 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from zeropoint.arithmetic.fixed_point import round_away, shift_right_away
+from zeropoint.arithmetic.fixed_point import round_away, shift_right_away, shift_right_up
 from zeropoint.errors import InvalidModel
 from zeropoint.ir import Op, Tensor, TensorType, define_op
 from zeropoint.ops.checks import BYTES, FLOATS, expect_dtype, expect_per_tensor, expect_positive, expect_rank
@@ -101,5 +101,5 @@ class ResizeBilinear(Resize):
             return total.astype(x.element.dtype)
         if not self.fixed_point:
             return x.element.saturate(total + np.float32(0.5))
-        bits = 2 * self.weight_bits
-        return x.element.saturate(total + 2 ** (bits - 1) >> bits if self.ties_go_up else shift_right_away(total, bits))
+        shift_right = shift_right_up if self.ties_go_up else shift_right_away
+        return x.element.saturate(shift_right(total, 2 * self.weight_bits))

@@ -6,12 +6,15 @@ import numpy as np
 
 from zeropoint.arithmetic import Element, Quantization, Rescale, Rounding
 from zeropoint.arithmetic.fixed_point import (
+    INT16_MAX,
+    INT16_MIN,
     INT32_MAX,
     exp_of_negative,
     high_multiply,
     leading_zeros,
     reciprocal,
     shift_right_away,
+    shift_right_up,
     split_multiplier,
 )
 from zeropoint.arithmetic.interpolation import interpolate, sample
@@ -25,21 +28,21 @@ def probabilities(dtype: np.dtype) -> Element:
     return Element(dtype, Quantization(2.0 ** -(8 * dtype.itemsize), np.iinfo(dtype).min))
 
 
-SHORT_PROBABILITIES = Element(np.int16, Quantization(2.0**-15))
+INT16_PROBABILITIES = Element(np.int16, Quantization(2.0**-15))
 
 
 def reciprocal_samples() -> np.ndarray:
     """1 / (1 + x) in Q0.15, for x from 0 to 1."""
-    return sample(lambda x: 1 / (1 + x), np.float64(1 / 65535), -(2**15), np.float64(2 / 65535))
+    return sample(lambda x: 1 / (1 + x), np.float64(1 / 65535), INT16_MIN, np.float64(2 / 65535))
 
 
-def _short_shares(powers: np.ndarray) -> np.ndarray:
+def _int16_shares(powers: np.ndarray) -> np.ndarray:
     """Each value over the sum of its row, which is first shifted to lie between 1 and 2."""
     total = powers.sum(-1, keepdims=True)
     zeros = leading_zeros(total)
-    fraction = ((total << zeros - 1) + 2**13 >> 14) - 3 * 2**15
-    inverse = interpolate(reciprocal_samples(), np.minimum(fraction, 2**15 - 1))
-    return np.minimum(shift_right_away(powers * inverse, 31 - zeros), 2**15 - 1).astype(np.int16)
+    fraction = shift_right_up(total << (zeros - 1), 14) - 3 * 2**15
+    inverse = interpolate(reciprocal_samples(), np.minimum(fraction, INT16_MAX))
+    return np.minimum(shift_right_away(powers * inverse, 31 - zeros), INT16_MAX).astype(np.int16)
 
 
 @define_op
@@ -70,14 +73,14 @@ class Softmax(Op):
         exponents = self.exponents(x)
         return np.pad(exp_of_negative(exponents), (0, 256 - exponents.size))
 
-    def short_exponentials(self, x: Element) -> np.ndarray:
+    def int16_exponentials(self, x: Element) -> np.ndarray:
         """The same in Q0.15, for each distance that an int16 can have. Below exp(-10) they fall no further."""
         real = x.scale * self.beta / (10 / 65535)
         if not 0 <= real < 2**15:
             raise UnsupportedModel(f"beta * input scale is {self.beta * x.scale:.3g}, and must be from 0 to 5")
         scaled = Rescale.of(real, Rounding.DOUBLE)(-np.arange(2**16))
-        samples = sample(np.exp, np.float64(10 / 65535), 2**15 - 1, np.float64(2 / 65535))
-        return interpolate(samples, np.maximum(scaled + 2**15 - 1, -(2**15)))
+        samples = sample(np.exp, np.float64(10 / 65535), INT16_MAX, np.float64(2 / 65535))
+        return interpolate(samples, np.maximum(scaled + INT16_MAX, INT16_MIN))
 
     def infer(self, x: TensorType) -> TensorType:
         output = self.output or x.element
@@ -89,13 +92,13 @@ class Softmax(Op):
         if x.rank == 0 or not math.isfinite(self.beta):
             raise InvalidModel(f"a softmax needs an axis and a finite beta, not {x} and {self.beta}")
         if output.is_quantized:
-            is_short = x.dtype == np.int16
-            needed = SHORT_PROBABILITIES if is_short else probabilities(output.dtype)
+            is_int16 = x.dtype == np.int16
+            needed = INT16_PROBABILITIES if is_int16 else probabilities(output.dtype)
             if output.zero_point != needed.zero_point or abs(output.scale / needed.scale - 1) > 0.001:
                 raise InvalidModel(f"the output must be {needed}, not {output}")
-            if is_short and x.shape[-1] > 2**16:
+            if is_int16 and x.shape[-1] > 2**16:
                 raise UnsupportedModel(f"a row of {x.shape[-1]:,} int16 values would overflow its 32-bit sum")
-            (self.short_exponentials if is_short else self.exponentials)(x.element)
+            (self.int16_exponentials if is_int16 else self.exponentials)(x.element)
         return TensorType(output, x.shape)
 
     def reference(self, x: Tensor) -> np.ndarray:
@@ -108,7 +111,7 @@ class Softmax(Op):
             return (powers / powers.sum(-1, keepdims=True)).astype(output.dtype)
         distances = values.max(-1, keepdims=True) - values
         if x.data.dtype == np.int16:
-            return _short_shares(self.short_exponentials(x.element)[distances].astype(np.int64))
+            return _int16_shares(self.int16_exponentials(x.element)[distances].astype(np.int64))
         powers = self.exponentials(x.element)[distances]
         total = shift_right_away(powers, 12).sum(-1, keepdims=True)
         excess = np.maximum(1 - leading_zeros(total), 0)

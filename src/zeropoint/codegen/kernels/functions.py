@@ -8,7 +8,7 @@ import struct
 from collections.abc import Sequence
 
 from zeropoint.codegen.dsl import F32, F64, I32, I64, Val
-from zeropoint.ops.activations import ERF_DENOMINATOR, ERF_LIMIT, ERF_NUMERATOR
+from zeropoint.ops.gelu import ERF_DENOMINATOR, ERF_LIMIT, ERF_NUMERATOR
 
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves a float64's nearest integer in the low bits.
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # Short enough for its product with an exponent to be exact.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.arithmetic.fixed_point import shift_right_away
-from zeropoint.arithmetic.interpolation import EVERY_INT16, interpolate
+from zeropoint.arithmetic.fixed_point import EVERY_INT16, shift_right_away
+from zeropoint.arithmetic.interpolation import interpolate
 from zeropoint.codegen.dsl import F32, F64, I16, I32, I64, U8, Index, Val
 from zeropoint.codegen.kernels.fixed_point import high_multiply, one_over_one_plus
 from zeropoint.codegen.kernels.functions import exp_to_36_bits
@@ -27,7 +27,7 @@ def _lower_int16_softmax(low: Lowering, node: Node) -> None:
 
     with low.step("softmax", rows * (8 * count + 40), rows) as k:
         x, y = k.input(source, k.evenly(source)), k.output(result, k.evenly(result))
-        powers = k.constant(op.short_exponentials(value.element))
+        powers = k.constant(op.int16_exponentials(value.element))
         inverses = k.constant(interpolate(reciprocal_samples(), EVERY_INT16))
         with k.loop(k.rows) as row:
             line = x.at(row).with_strides(1)

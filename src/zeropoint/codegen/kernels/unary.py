@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.arithmetic.interpolation import EVERY_INT16
+from zeropoint.arithmetic.fixed_point import EVERY_INT16
 from zeropoint.codegen.dsl import F32, F64, I64, Index, Val
 from zeropoint.codegen.kernels.elementwise import map_elements
 from zeropoint.codegen.kernels.formulas import formula
@@ -14,7 +14,7 @@ from zeropoint.codegen.kernels.functions import cos32, erf32, exp32, expm1_64, l
 from zeropoint.codegen.lowering import Lowering, lowers
 from zeropoint.codegen.steps import Kernel
 from zeropoint.ir import Node, Op, Tensor
-from zeropoint.ops.activations import GELU_CUBIC, GELU_SLOPE
+from zeropoint.ops.gelu import GELU_CUBIC, GELU_SLOPE
 from zeropoint.ops.unary import UnaryFunction
 
 _EXACT: dict[type[Op], Callable[[Val], Val]] = {

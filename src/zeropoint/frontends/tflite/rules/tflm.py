@@ -14,7 +14,7 @@ from zeropoint.frontends.tflite.rules.recurrent import LSTM_ROLES, Operands
 from zeropoint.frontends.tflite.variants import usual
 from zeropoint.ir import Value
 from zeropoint.ops.checks import expect_per_tensor
-from zeropoint.ops.fixed_sigmoids import FixedLogistic, FixedTanh
+from zeropoint.ops.fixed_point import FixedPointLogistic, FixedPointTanh
 from zeropoint.ops.layered_lstm import layered_lstm
 
 
@@ -30,7 +30,7 @@ def _sum(c: Context) -> Value:
 def _sigmoid(c: Context) -> Value:
     if c.output.dtype != np.int8:
         return usual(c)
-    op = FixedLogistic if c.record.origin.name == "LOGISTIC" else FixedTanh
+    op = FixedPointLogistic if c.record.origin.name == "LOGISTIC" else FixedPointTanh
     return c.builder.apply(op(c.output), c.input(0))
 
 
