@@ -7,6 +7,7 @@ import numpy as np
 
 from zeropoint import ops
 from zeropoint.arithmetic import Element
+from zeropoint.errors import UnsupportedModel
 from zeropoint.ir import Node, Value
 from zeropoint.passes.rewrite import Rewriter
 
@@ -20,9 +21,8 @@ def lower_fully_connected(r: Rewriter, node: Node) -> Value | None:
     (rows, depth), units = x.shape, weights.shape[0]
     image = r.apply(ops.Reshape((1, 1, rows, depth)), x, like=node)
     plain = r.apply(ops.Reinterpret(Element(weights.type.dtype)), weights, like=node)  # Reshape takes only one scale.
-    filters = r.apply(
-        ops.Reinterpret(weights.element), r.apply(ops.Reshape((units, 1, 1, depth)), plain, like=node), like=node
-    )
+    plain = r.apply(ops.Reshape((units, 1, 1, depth)), plain, like=node)
+    filters = r.apply(ops.Reinterpret(weights.element), plain, like=node)
     y = r.apply(ops.Conv2D(op.output, op.activation, op.rounding), image, filters, bias, like=node)
     return r.apply(ops.Reshape((rows, units)), y, like=node)
 
@@ -46,8 +46,7 @@ def lower_constant_matmul(r: Rewriter, node: Node) -> Value | None:
 def fold_padding(r: Rewriter, node: Node) -> Value | None:
     """Padding the height and width with the zero point is what a convolution's own padding does."""
     op = node.op
-    pad = r.producer(node.inputs[0]) if isinstance(op, ops.Conv2D) else None
-    if pad is None or not isinstance(op, ops.Conv2D) or not isinstance(pad.op, ops.Pad):
+    if not isinstance(op, ops.Conv2D) or not (pad := r.producer(node.inputs[0])) or not isinstance(pad.op, ops.Pad):
         return None
     x = pad.inputs[0]
     batch, (top, bottom), (left, right), channels = pad.op.amounts
@@ -55,4 +54,7 @@ def fold_padding(r: Rewriter, node: Node) -> Value | None:
         return None
     rows, columns = op.padding
     padding = (rows[0] + top, rows[1] + bottom), (columns[0] + left, columns[1] + right)
-    return r.apply(dataclasses.replace(op, padding=padding), x, *node.inputs[1:], like=node, absorbing=(pad,))
+    try:
+        return r.apply(dataclasses.replace(op, padding=padding), x, *node.inputs[1:], like=node, absorbing=(pad,))
+    except UnsupportedModel:  # A convolution may pad only so far.
+        return None

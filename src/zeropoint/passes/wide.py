@@ -8,12 +8,15 @@ import numpy as np
 
 from zeropoint import ops
 from zeropoint.arithmetic import Activation, Element, Quantization, Requantizer
+from zeropoint.arithmetic.fixed_point import INT32_MAX
+from zeropoint.errors import UnsupportedModel, located
 from zeropoint.ir import Node, Op, Tensor, TensorType, Value
 from zeropoint.ops.contraction import Contraction
 from zeropoint.ops.elementwise import Elementwise
 from zeropoint.passes.rewrite import Rewriter
 
 _SUMS = Element(np.int32)
+_UNSIGNED_DIGIT, _SIGNED_DIGIT = Element(np.uint8, Quantization(1)), Element(np.int8, Quantization(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +32,24 @@ class RequantizeSums(Elementwise):
         return self.requantizer(sums.data)
 
 
-def _sums_fit(weights: Value) -> bool:
-    """Whether no 16-bit input can overflow a 32-bit sum."""
+def _largest_weight_sum(weights: Value) -> int:
+    """A bound on the sum of |w - w_zero| for one output channel."""
     if weights.data is None:
-        return 255 * (weights.type.size // weights.shape[0]) < 2**16
+        return 255 * (weights.type.size // weights.shape[0])
     centered = Tensor(weights.element, weights.data).centered()
-    return bool(np.abs(centered).reshape(len(centered), -1).sum(1).max() < 2**16)
+    return int(np.abs(centered).reshape(len(centered), -1).sum(1).max())
+
+
+def _digit_bits(weight_sum: int) -> int:
+    """The widest digits whose products with such weights cannot overflow a 32-bit sum."""
+    for bits in (8, 4, 2, 1):
+        if (2**bits - 1) * weight_sum <= INT32_MAX:
+            return bits
+    raise UnsupportedModel("its sums of 16-bit products are too long for native code", 'use backend="reference"')
 
 
 def lower_wide_products(r: Rewriter, node: Node) -> Value | None:
-    """Where a sum could overflow, x = 256 * high + low is multiplied a byte at a time."""
+    """Where a sum could overflow, x is multiplied a digit at a time: usually as x = 256 * high + low."""
     op = node.op
     if not isinstance(op, Contraction | ops.BatchMatMul) or node.output.type.dtype != np.int16:
         return None
@@ -47,27 +58,33 @@ def lower_wide_products(r: Rewriter, node: Node) -> Value | None:
     def apply(op: Op, *inputs: Value) -> Value:
         return r.apply(op, *inputs, like=node)
 
-    def bytes_of(value: Value) -> list[tuple[Value, int]]:
+    def digits(value: Value, bits: int) -> list[tuple[Value, int]]:
+        """Each digit as a byte, with its place value. Only the highest has a sign."""
         if value.type.dtype != np.int16:
             return [(value, 1)]
-        wide = apply(ops.Cast(_SUMS), value)
-        low = apply(ops.Cast(Element(np.uint8, Quantization(1))), wide)
-        whole = apply(ops.Cast(Element(np.float32)), apply(ops.Subtract(), wide, apply(ops.Cast(_SUMS), low)))
-        high = apply(ops.Multiply(), whole, r.builder.constant(np.float32(1 / 256)))
-        return [(low, 1), (apply(ops.Cast(Element(np.int8, Quantization(1))), high), 256)]
+        rest, found = apply(ops.Cast(_SUMS), value), []
+        for place in range(0, 16 - bits, bits):
+            higher = apply(ops.ShiftRight(), rest, r.builder.constant(np.int32(bits)))
+            digit = apply(ops.Subtract(), rest, apply(ops.Multiply(), higher, r.builder.constant(np.int32(2**bits))))
+            found.append((apply(ops.Cast(_UNSIGNED_DIGIT), digit), 2**place))
+            rest = higher
+        return [*found, (apply(ops.Cast(_SIGNED_DIGIT), rest), 2 ** (16 - bits))]
 
-    if isinstance(op, Contraction):
-        total_type = bias[0].type.dtype
-        requantizer = op.requantizer(x.element, weights.element, total_type)
-        summing: Op = dataclasses.replace(op, output=_SUMS, activation=Activation.NONE)
-        no_bias = [r.builder.constant(np.zeros(weights.shape[0], np.int32))]
-        parts = [(x, 1)] if total_type == np.int32 or _sums_fit(weights) else bytes_of(x)
-    else:
-        total_type, requantizer = np.dtype(np.int64), op.requantizer(x.element, weights.element)
-        summing, no_bias, parts = ops.BatchMatMul(_SUMS), [], bytes_of(x)
+    with located(node.origin):
+        if isinstance(op, Contraction):
+            total_type, weight_sum = bias[0].type.dtype, _largest_weight_sum(weights)
+            requantizer = op.requantizer(x.element, weights.element, total_type)
+            summing: Op = dataclasses.replace(op, output=_SUMS, activation=Activation.NONE)
+            no_bias = [r.builder.constant(np.zeros(weights.shape[0], np.int32))]
+            stays_whole = total_type == np.int32 or 2**15 * weight_sum <= INT32_MAX
+            bits = 0 if stays_whole else _digit_bits(weight_sum)
+        else:
+            total_type, requantizer = np.dtype(np.int64), op.requantizer(x.element, weights.element)
+            summing, no_bias, bits = ops.BatchMatMul(_SUMS), [], _digit_bits(255 * x.shape[-1])
 
+    parts = digits(x, bits) if bits else [(x, 1)]
     terms = [apply(ops.Reinterpret(Element(total_type)), value) for value in bias]
-    for b, b_factor in bytes_of(weights):
+    for b, b_factor in digits(weights, 8):
         for a, a_factor in parts:
             term = apply(ops.Cast(Element(total_type)), apply(summing, a, b, *no_bias))
             factor = r.builder.constant(np.array(a_factor * b_factor, total_type))
