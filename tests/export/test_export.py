@@ -164,6 +164,21 @@ def test_a_model_with_state_steps_and_resets(exported):
     assert run_c(body, "net").split() == ["11,22", "12,24", "11,22", "13,26", "14,28", "11,22"]
 
 
+def test_signatures_share_their_state(exported):
+    for key in ("add", "scale"):
+        assert exported(stateful.two_signatures(), "--signature", key, "--name", key).status == 0
+    body = r"""
+        static _Alignas(64) char arena[ADD_ARENA_BYTES + SCALE_ARENA_BYTES], state[ADD_STATE_BYTES];
+        int32_t x[] = {2, 3}, y[2];
+        add_reset(state);
+        if (add_step((const void *[]){x}, (void *[]){y}, arena, state)) return 1;
+        if (scale_step((const void *[]){x}, (void *[]){y}, arena, state)) return 1;
+        printf("%d %d", y[0], y[1]);
+    """
+    assert run_c(body, "add", "scale") == "24 69"
+    exported(stateful.two_signatures(), "--signature", "halve").assert_refused("no signature named 'halve'", "'scale'")
+
+
 @pytest.mark.parametrize("machine", ["cortex-a76", "cortex-m4"])
 @pytest.mark.parametrize(
     "model", ["tflite/lstm_mnist_int8.tflite", "tflite/kws_ds_cnn_16x8.tflite", "onnx/mnist_qop_u8s8.onnx"]

@@ -22,6 +22,9 @@ Abi = Annotated[
         help="linux, macos or windows, by default as on this machine. For cortex-m4, hard (the default) or softfp.",
     ),
 ]
+Signature = Annotated[
+    str | None, typer.Option("--signature", metavar="KEY", help="Export this one, not the main graph.")
+]
 Shapes = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="N,N,...", help="For a model with free axes; repeat it for each input."),
@@ -34,6 +37,7 @@ def export(
     target: options.Target = "host",
     name: Name = "net",
     abi: Abi = None,
+    signature: Signature = None,
     shapes: Shapes = None,
     sizes: options.Sizes = None,
     arithmetic: options.Arithmetic = None,
@@ -47,18 +51,20 @@ def export(
     from zeropoint.tools import export as tool
 
     graph = read(model, arithmetic, options.parse_sizes(sizes))
+    if signature is not None:
+        graph = tool.signature_of(graph, signature)
     if shapes:
         graph = tool.with_input_shapes(graph, [_parse_shape(text) for text in shapes])
     result = tool.export(graph, target, name, abi)
     result.write(folder)
 
-    sizes = {str(folder / file): len(content) for file, content in result.files.items()}
+    files = {str(folder / file): len(content) for file, content in result.files.items()}
     if as_json:
-        print_json(vars(result) | {"files": sizes})
+        print_json(vars(result) | {"files": files})
         return
     say(f"target: {result.target} ({result.triple})")
     memory = {"constants": result.constant_bytes, "arena": result.arena_bytes, "state": result.state_bytes}
-    print_table([[what, f"{size:,} bytes"] for what, size in [*memory.items(), *sizes.items()] if size], "<>")
+    print_table([[what, f"{size:,} bytes"] for what, size in [*memory.items(), *files.items()] if size], "<>")
 
 
 def _parse_shape(text: str) -> tuple[int, ...]:

@@ -84,6 +84,15 @@ def triple_of(target: Target, abi: str | None = None) -> str:
     return f"{target.architecture or llvm.host_architecture()}-{abis[abi]}"
 
 
+def signature_of(graph: Graph, key: str) -> Graph:
+    with located(graph.source):
+        if key not in graph.entry_points:
+            listed = ", ".join(map(repr, graph.entry_points)) or "none"
+            raise InvalidInput(f"the model has no signature named {key!r}", f"it has: {listed}")
+        with located(f"signature {key!r}"):
+            return graph.entry_points[key]()
+
+
 def with_input_shapes(graph: Graph, shapes: Sequence[Shape]) -> Graph:
     """The graph for other sizes of the axes that the model leaves free."""
     signatures = graph.resizer.signatures if graph.resizer else [value.shape for value in graph.inputs]

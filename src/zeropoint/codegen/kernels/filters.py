@@ -55,7 +55,7 @@ class Filters:
         """The dot products that can apply these weights. Those on bytes need to know them."""
         if self.is_float or not self.is_constant or not has_levels(self.node.inputs[0]):
             return [Dot.FLOAT if self.is_float else Dot.WORDS]
-        dots = [dot for dot in target.dots if dot is not Dot.FLOAT]
+        dots: list[Dot] = [dot for dot in target.dots if dot is not Dot.FLOAT]
         return [dot for dot in dots if dot.weights == np.int8] if target.is_microcontroller else dots
 
     def reading(self, dtype: np.dtype) -> "Filters":

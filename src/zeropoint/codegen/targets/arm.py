@@ -1,5 +1,7 @@
 """The Arm targets: the only place that names an Arm intrinsic."""
 
+from dataclasses import replace
+
 from zeropoint.codegen.dsl import I8, I16, I32, U8, U16, Buffer, Type, Val, concatenate
 from zeropoint.codegen.targets.portable import Dot, Target
 
@@ -96,17 +98,10 @@ NEON = Neon(
     features=("neon",),
     tune="cortex-a53",
 )
-DOTPROD = Neon(
-    "aarch64-dotprod",
-    vector_bits=128,
-    registers=32,
+DOTPROD = replace(
+    NEON,
+    name="aarch64-dotprod",
     dots={Dot.FLOAT: 1, Dot.WORDS: 2, Dot.SIGNED_BYTES: 1},
-    widening=Dot.WORD,
-    multiplies_by_lane=True,
-    sums_in_order=8,
-    look_up_instructions=20,
-    has_fma=True,
-    architecture="aarch64",
     features=("neon", "dotprod"),
     tune="generic",  # LLVM's schedule for the Cortex-A55 suits that core better, but spills sums.
 )

@@ -1,7 +1,7 @@
 """What kernels may ask of an instruction set, each primitive with its definition in plain IR."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -101,8 +101,8 @@ class Target:
 
     def emulated(self, features: tuple[str, ...] = ()) -> "Target":
         """The same widths, tiles and layouts over the portable primitives, for a CPU with the given features."""
-        own = {"name": f"{self.name}-emulated", "architecture": "", "features": features, "tune": "generic"}
-        return _Emulated(**vars(self) | own, original=self)
+        plain = _Emulated(**vars(self), original=self)
+        return replace(plain, name=f"{self.name}-emulated", architecture="", features=features, tune="generic")
 
     def dot(self, form: Dot, total: Val, x: Val, weights: Val, lane: int | None = None) -> Val:
         """Add to each lane of `total` the products of the group of x and the group of weights in that lane.
