@@ -12,7 +12,8 @@ import zeropoint
 from zeropoint import ops
 from zeropoint.codegen.targets import find_target
 from zeropoint.ir import Builder, Shape, Value
-from zeropoint.ops.composites import batch_to_space
+from zeropoint.ops.formulas.rearranging import batch_to_space
+from zeropoint.ops.terms import Term
 from zeropoint.tools.timing import cpu_name, time_interleaved
 
 IMAGES = [
@@ -34,8 +35,8 @@ def moves(height: int, width: int, channels: int) -> Iterator[tuple[str, Shape, 
     image, blocks = (1, height, width, channels), (4, height // 2, width // 2, channels)
     yield "MIRROR_PAD by 1", image, lambda b, x: b.apply(ops.MirrorPad(((0, 0), (1, 1), (1, 1), (0, 0))), x)
     yield "MIRROR_PAD by 4", image, lambda b, x: b.apply(ops.MirrorPad(((0, 0), (4, 4), (4, 4), (0, 0))), x)
-    yield "BATCH_TO_SPACE_ND 2x2", blocks, lambda b, x: batch_to_space(b, x, (2, 2))
-    yield "the same, cropped by 1", blocks, lambda b, x: batch_to_space(b, x, (2, 2), ((1, 1), (1, 1)))
+    yield "BATCH_TO_SPACE_ND 2x2", blocks, lambda b, x: batch_to_space(Term(b, x), (2, 2)).value
+    yield "the same, cropped by 1", blocks, lambda b, x: batch_to_space(Term(b, x), (2, 2), ((1, 1), (1, 1))).value
     yield "NHWC to NCHW", image, lambda b, x: b.apply(ops.Transpose((0, 3, 1, 2)), x)
     yield "NCHW to NHWC", (1, channels, height, width), lambda b, x: b.apply(ops.Transpose((0, 2, 3, 1)), x)
 

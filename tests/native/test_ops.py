@@ -17,7 +17,7 @@ from zeropoint.codegen.compiler import compile_graph
 from zeropoint.codegen.symbols import imports
 from zeropoint.codegen.targets import TARGETS
 from zeropoint.ir import Op, TensorType
-from zeropoint.ops import composites, rearranging
+from zeropoint.ops.formulas import rearranging
 from zeropoint.ops.terms import Term
 from zeropoint.passes import optimize
 
@@ -106,15 +106,15 @@ def test_chains_of_moves(repeat, target, rng):
 def test_each_block_move_is_one_copy(channels, target, rng):
     c = Cases(rng)
     for name, block in [("q:int8", 2), ("q:uint8", 3), ("float32", 2)]:
-        images = c.input(name, (block * block, 6, 60 + block * 6, channels))
+        images = Term(c.builder, c.input(name, (block * block, 6, 60 + block * 6, channels)))
         deep = Term(c.builder, c.input(name, (1, 5, 47, channels * block * block)))
         c.outputs += [
-            composites.batch_to_space(c.builder, images, (block, block)),
-            composites.batch_to_space(c.builder, images, (block, block), ((1, 0), (1, 2))),
-            composites.space_to_batch(c.builder, images, (block, block)),
+            rearranging.batch_to_space(images, (block, block)).value,
+            rearranging.batch_to_space(images, (block, block), ((1, 0), (1, 2))).value,
+            rearranging.space_to_batch(images, (block, block)).value,
             rearranging.depth_to_space(deep, block).value,
             rearranging.shuffle_channels(deep, block, 3).value,
-            rearranging.space_to_depth(Term(c.builder, images), block).value,
+            rearranging.space_to_depth(images, block).value,
         ]
     copies = [node for node in optimize(c.builder.build(*c.outputs)).nodes if not isinstance(node.op, ops.Reshape)]
     assert len(copies) == len(c.outputs)

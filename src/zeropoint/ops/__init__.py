@@ -3,15 +3,23 @@
 from zeropoint.ops.accumulation import CumulativeSum, ScatterNd
 from zeropoint.ops.binary import Add, Divide, FloorDivide, FloorModulo, Multiply, Subtract
 from zeropoint.ops.bits import Bitcast, BitwiseXor, ShiftRight
-from zeropoint.ops.broadcast import Broadcast
 from zeropoint.ops.contraction import Conv2D, FullyConnected, TransposeConv2D
 from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize, RequantizeInFloat
-from zeropoint.ops.detection import ChooseBoxes, DetectBoxes, ProposeBoxes, SuppressBoxes, TransformBoxes
+from zeropoint.ops.detection import ChooseBoxes, DetectBoxes, Extent, ProposeBoxes, SuppressBoxes, TransformBoxes
 from zeropoint.ops.fixed_point import FixedPointHardSwish, FixedPointRsqrt
 from zeropoint.ops.gelu import Erf, Gelu
-from zeropoint.ops.keypoints import Extent
 from zeropoint.ops.matmul import BatchMatMul
-from zeropoint.ops.movement import Concatenate, GatherNd, MirrorPad, Pad, Reinterpret, Reshape, Slice, Transpose
+from zeropoint.ops.movement import (
+    Broadcast,
+    Concatenate,
+    GatherNd,
+    MirrorPad,
+    Pad,
+    Reinterpret,
+    Reshape,
+    Slice,
+    Transpose,
+)
 from zeropoint.ops.pooling import AveragePool2D, MaxPool2D
 from zeropoint.ops.powers import Atan2, DivideBySqrt, Hypotenuse, LogOfSum, Power
 from zeropoint.ops.reduction import ArgMax, ArgMin, Mean, Product, ReduceMax, ReduceMin, Sum

@@ -1,4 +1,4 @@
-"""Ops that decode and select the boxes of a detector, in float32. They have no native kernels.
+"""Ops that decode and select the boxes of a detector, in float32. Only `Extent` has a native kernel.
 
 A box is (x1, y1, x2, y2), and an image's size is (height, width). An op that selects a varying number of boxes
 pads its results with zeros and also returns the count. Of equal scores, the earlier box wins.
@@ -14,7 +14,15 @@ import numpy as np
 from zeropoint.arithmetic import Element
 from zeropoint.errors import InvalidInput, InvalidModel
 from zeropoint.ir import Op, Shape, Tensor, TensorType, define_op
-from zeropoint.ops.checks import expect_dtype, expect_positive, expect_rank, expect_shape
+from zeropoint.ops.checks import (
+    broadcast_shapes,
+    expect_dtype,
+    expect_positive,
+    expect_rank,
+    expect_same_dtype,
+    expect_shape,
+)
+from zeropoint.ops.elementwise import Elementwise
 from zeropoint.ops.searching import best_first
 from zeropoint.ops.suppression import Suppression
 from zeropoint.ops.unary import exp32
@@ -56,6 +64,24 @@ def _padded(groups: Sequence[Sequence[np.ndarray]], types: Sequence[TensorType])
             result[count : count + len(group[0])] = rows
         count += len(group[0])
     return *results, np.array(count, np.int32)
+
+
+@define_op
+class Extent(Elementwise):
+    """y = end - start, for the float32 edges of a box. Refuses unless start <= end."""
+
+    fault: ClassVar[str] = _INVERTED
+
+    def undefined(self, *inputs: Tensor) -> np.ndarray | bool:
+        return ~(inputs[0].data <= inputs[1].data)
+
+    def infer(self, start: TensorType, end: TensorType) -> TensorType:
+        expect_dtype("start", start, ["float32"])
+        expect_same_dtype("end", end, start)
+        return start.with_shape(broadcast_shapes(start, end))
+
+    def compute(self, start: Tensor, end: Tensor) -> np.ndarray:
+        return end.data - start.data
 
 
 @define_op

@@ -10,10 +10,9 @@ from zeropoint import limits
 from zeropoint.arithmetic import Element
 from zeropoint.ir import Builder, Op, Shape, Value
 from zeropoint.ops.binary import Add, Divide, Multiply, Subtract
-from zeropoint.ops.broadcast import Broadcast
 from zeropoint.ops.contraction import FullyConnected
 from zeropoint.ops.conversion import Cast
-from zeropoint.ops.movement import Concatenate, Reshape, Slice, Transpose
+from zeropoint.ops.movement import Broadcast, Concatenate, Reshape, Slice, Transpose
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from zeropoint.codegen.lowering import Lowering, lowers
 from zeropoint.codegen.steps import Kernel, Placed
 from zeropoint.codegen.targets import Dot
 from zeropoint.ir import Node, Value
-from zeropoint.ops.quantized_lstm import GATE_INTEGER_BITS, GATE_SCALE, cell_fraction_bits, clip_bounds, ratio
-from zeropoint.ops.quantized_sequence import IntegerLstm, by_gate
+from zeropoint.ops.formulas.integer_lstm import GATE_INTEGER_BITS, GATE_SCALE, cell_fraction_bits, clip_bounds, ratio
+from zeropoint.ops.lstm import IntegerLstm, by_gate
 
 _INT16 = Element(np.int16).limits
 

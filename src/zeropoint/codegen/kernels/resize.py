@@ -13,6 +13,7 @@ from zeropoint.codegen.kernels.narrow import LevelRange, narrow, vectors_per_sto
 from zeropoint.codegen.lowering import Lowering, has_levels, lowers
 from zeropoint.codegen.steps import Placed, Reach
 from zeropoint.ir import Node
+from zeropoint.ops.xnnpack import ResizeBilinear11Bit
 
 
 def _reach(first: np.ndarray, last: np.ndarray, shape: Sequence[int]) -> Reach:
@@ -43,8 +44,8 @@ def _lower_nearest(low: Lowering, node: Node) -> None:
                 copy_run(k, pixel, y.at(image, line, column), channels)
 
 
-@lowers(ops.ResizeBilinear, accepts=lambda node: node.output.type.dtype != np.float16)
-def lower_bilinear(low: Lowering, node: Node) -> None:
+@lowers(ops.ResizeBilinear, ResizeBilinear11Bit, accepts=lambda node: node.output.type.dtype != np.float16)
+def _lower_bilinear(low: Lowering, node: Node) -> None:
     """Each row first weights its two input rows, which all its pixels share."""
     op, (value,) = node.op, node.inputs
     assert isinstance(op, ops.ResizeBilinear)

@@ -10,8 +10,14 @@ from zeropoint.errors import InvalidModel
 from zeropoint.frontends.nnapi.context import Context, rule
 from zeropoint.frontends.nnapi.math_rules import expect_unit_range
 from zeropoint.frontends.nnapi.signatures import FLOAT, REAL
-from zeropoint.ops import layers
-from zeropoint.ops.rearranging import swap_axes
+from zeropoint.ops.formulas.normalizations import (
+    l2_normalize,
+    l2_pool,
+    local_response_normalize,
+    log_softmax,
+    standardize,
+)
+from zeropoint.ops.formulas.rearranging import swap_axes
 from zeropoint.ops.terms import Term
 from zeropoint.ops.window import NO_PADDING, Padding, Pair, Window
 
@@ -107,7 +113,15 @@ def _fully_connected(c: Context) -> Term:
 def _batch_matmul(c: Context) -> Term:
     a = swap_axes(c["first"], -1, -2) if c.scalar("adjoint_first") else c["first"]
     b = swap_axes(c["second"], -1, -2) if c.scalar("adjoint_second") else c["second"]
-    return layers.batch_matmul(a, b, c.output, NNAPI.fully_connected)
+    (*batch, rows, depth), columns = a.shape, b.shape[-1]
+    if b.shape != (*batch, depth, columns):
+        raise InvalidModel(
+            f"matrices of {rows}x{depth} in a batch of {batch} cannot be multiplied by "
+            f"matrices of {b.shape[-2]}x{columns} in a batch of {list(b.shape[:-2])}"
+        )
+    if c.output.is_float or c.output.is_quantized:
+        return a.apply(ops.BatchMatMul(c.output, NNAPI.fully_connected), b)
+    return (a.reshape(*batch, rows, depth, 1) * b.reshape(*batch, 1, depth, columns)).apply(ops.Sum((-2,)))
 
 
 _POOL = _windowed("input:T/4", "filter_width filter_height activation | nchw:bool -> output:S")
@@ -119,7 +133,7 @@ def _pool(c: Context) -> Term:
     x, size = c.nhwc(c["input"]), c.pair("filter")
     window = size, c.pair("stride"), _padding(c, _plane(x), size), c.activation
     if c.name == "L2_POOL_2D":
-        return c.in_layout(layers.l2_pool(x, ops.AveragePool2D(*window)))
+        return c.in_layout(l2_pool(x, ops.AveragePool2D(*window)))
     return c.in_layout(x.apply(ops.MaxPool2D(*window) if c.name == "MAX_POOL_2D" else ops.AveragePool2D(*window)))
 
 
@@ -154,22 +168,22 @@ def _softmax(c: Context) -> Term:
 
 @rule("LOG_SOFTMAX", FLOAT, "input:T beta:F axis -> output:T")
 def _log_softmax(c: Context) -> Term:
-    return layers.log_softmax(c["input"], c.axis(c["input"]), c.positive("beta"))
+    return log_softmax(c["input"], c.axis(c["input"]), c.positive("beta"))
 
 
 @rule("L2_NORMALIZATION", REAL, "input:T/1-4 | axis -> output:T")
 def _l2_normalization(c: Context) -> Term:
     expect_unit_range(c, signed=True)
-    return layers.l2_normalize(c["input"], c.axis(c["input"]), c.output)
+    return l2_normalize(c["input"], c.axis(c["input"]), c.output)
 
 
 @rule("LOCAL_RESPONSE_NORMALIZATION", FLOAT, "input:T/1-4 radius bias:F alpha:F beta:F | axis -> output:T")
 def _local_response_normalization(c: Context) -> Term:
     x = c["input"]
-    return layers.local_response_normalize(x, c.axis(x), c.at_least("radius", 0), c["bias"], c["alpha"], c["beta"])
+    return local_response_normalize(x, c.axis(x), c.at_least("radius", 0), c["bias"], c["alpha"], c["beta"])
 
 
 @rule("INSTANCE_NORMALIZATION", FLOAT, "input:T/4 gamma:F beta:F epsilon:F nchw:bool -> output:T")
 def _instance_normalization(c: Context) -> Term:
     axes = (2, 3) if c.scalar("nchw") else (1, 2)
-    return layers.standardize(c["input"], axes, c["epsilon"]) * c["gamma"] + c["beta"]
+    return standardize(c["input"], axes, c["epsilon"]) * c["gamma"] + c["beta"]

@@ -7,7 +7,7 @@ from zeropoint.arithmetic import Activation, Element
 from zeropoint.arithmetic.named import NNAPI
 from zeropoint.frontends.nnapi.context import Context, rule
 from zeropoint.frontends.nnapi.signatures import ANY, FLOAT, NUMBER, QUANTIZED, REAL
-from zeropoint.ops.layers import activate, saturate
+from zeropoint.ops.formulas.elementwise import activate, saturate
 from zeropoint.ops.terms import Term
 
 _ARITHMETIC = {"ADD": ops.Add, "SUB": ops.Subtract, "MUL": ops.Multiply}

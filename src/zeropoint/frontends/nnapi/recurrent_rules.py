@@ -20,8 +20,8 @@ from zeropoint.frontends.cells import (
 )
 from zeropoint.frontends.nnapi.context import Context, rule
 from zeropoint.frontends.nnapi.signatures import FLOAT
-from zeropoint.ops import quantized_lstm, recurrent
-from zeropoint.ops.recurrent import FUNCTIONS
+from zeropoint.ops.formulas import integer_lstm, recurrent
+from zeropoint.ops.formulas.recurrent import FUNCTIONS
 from zeropoint.ops.terms import Term, join
 
 
@@ -146,7 +146,7 @@ def _quantized_16bit_lstm(c: Context) -> list[Term]:
         if (scale := c.operand(f"{gate}_bias").scale) != bias_scale:
             raise c.invalid(f"{gate}_bias", f"the scale must be {bias_scale:.9g}, not {scale:.9g}")
     layer, output, cell = lstm_layer(c, [sequence(c, rank=2)])
-    output, cell = quantized_lstm.basic_lstm(c["input"], layer.gates, output, cell)
+    output, cell = integer_lstm.basic_lstm(c["input"], layer.gates, output, cell)
     return [cell, output]
 
 
@@ -162,14 +162,14 @@ def _quantized_lstm(c: Context) -> list[Term]:
         _expect_like(c, role, model)
     layer, output, cell = lstm_layer(c, [sequence(c, rank=2)])
     try:
-        quantized_lstm.cell_fraction_bits(cell.element)
+        integer_lstm.cell_fraction_bits(cell.element)
     except InvalidModel as error:
         raise c.invalid("cell", error.cause) from None
     # Without a layer norm, a gate's sum goes straight into its function, which takes Q3.12.
     scales = {
-        name: c.positive(f"{name}_scale") if gate.norm else quantized_lstm.GATE_SCALE
+        name: c.positive(f"{name}_scale") if gate.norm else integer_lstm.GATE_SCALE
         for name, gate in layer.gates.items()
     }
     hidden = Element(np.int8, Quantization(c.positive("hidden_scale"), c.scalar("hidden_zero_point")))
-    output, cell = quantized_lstm.lstm_8x8_16(c["input"], layer, output, cell, scales, hidden)
+    output, cell = integer_lstm.lstm_8x8_16(c["input"], layer, output, cell, scales, hidden)
     return [output, cell, output]

@@ -10,7 +10,7 @@ from zeropoint.frontends.nnapi import context
 from zeropoint.frontends.nnapi.context import Context
 from zeropoint.frontends.nnapi.math_rules import requantized
 from zeropoint.frontends.nnapi.signatures import ANY, FLOAT, NUMBER, REAL
-from zeropoint.ops import composites, rearranging
+from zeropoint.ops.formulas import rearranging
 from zeropoint.ops.terms import Term, join
 
 rule = functools.partial(context.rule, moves_data=True)
@@ -175,7 +175,7 @@ def _depth_and_space(c: Context) -> Term:
 @rule("BATCH_TO_SPACE_ND", REAL, "input:T/4 block:i32/1 | nchw:bool -> output:S")
 @rule("SPACE_TO_BATCH_ND", REAL, "input:T/4 block:i32/1 paddings:i32/2 | nchw:bool -> output:S")
 def _batch_and_space(c: Context) -> Term:
-    x, block = c.nhwc(c["input"]).value, c.integers("block", 2)
+    x, block = c.nhwc(c["input"]), c.integers("block", 2)
     if c.name == "BATCH_TO_SPACE_ND":
-        return c.in_layout(c.term(composites.batch_to_space(c.builder, x, block)))
-    return c.in_layout(c.term(composites.space_to_batch(c.builder, x, block, _margins(c, 2))))
+        return c.in_layout(rearranging.batch_to_space(x, block))
+    return c.in_layout(rearranging.space_to_batch(x, block, _margins(c, 2)))

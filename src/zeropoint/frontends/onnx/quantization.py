@@ -8,7 +8,7 @@ from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.model import dtype_of
 from zeropoint.frontends.onnx.operand import Operand, elementwise, reinterpreted
 from zeropoint.ops.checks import BYTES, expect_dtype
-from zeropoint.ops.layers import saturate
+from zeropoint.ops.formulas.elementwise import saturate
 from zeropoint.ops.terms import Term
 
 SUMS = Element(np.int32)

@@ -1,6 +1,7 @@
 """What a translation rule sees of one operator, and the table of those rules."""
 
 import struct
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +11,13 @@ from flatbuffers import flexbuffers
 
 from zeropoint import ops
 from zeropoint.arithmetic import Activation, Arithmetic, Element
-from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.errors import InvalidModel, ModelWarning, UnsupportedModel
 from zeropoint.frontends.program import LeadingRows
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.flatbuffer import Table
 from zeropoint.frontends.tflite.model import OperatorRecord, TensorRecord
 from zeropoint.ir import Builder, Value
+from zeropoint.ops.terms import Term
 
 _ACTIVATIONS = {
     "NONE": Activation.NONE,
@@ -35,6 +37,10 @@ class Context:
     value_of: Callable[[TensorRecord], Value]
     contents_of: Callable[[Value], np.ndarray]
 
+    @property
+    def name(self) -> str:
+        return self.record.origin.name
+
     def optional(self, position: int) -> TensorRecord | None:
         return self.record.inputs[position] if position < len(self.record.inputs) else None
 
@@ -43,6 +49,9 @@ class Context:
         if record is None:
             raise InvalidModel(f"input {position} is required, but is left out")
         return self.value_of(record)
+
+    def term(self, position: int) -> Term:
+        return Term(self.builder, self.input(position))
 
     def inputs(self) -> list[Value]:
         return [self.input(position) for position in range(len(self.record.inputs))]
@@ -75,6 +84,16 @@ class Context:
         """The stored values of x, under the quantization of `element` or under none."""
         element = element or Element(x.type.dtype)
         return x if x.element == element else self.builder.apply(ops.Reinterpret(element), x)
+
+    def copied(self, x: Value) -> Value:
+        """The stored values of an input under the output's quantization, as LiteRT's data-moving kernels take them."""
+        self.warn_if_unlike(x.element, self.output)
+        return self.stored(x, self.output)
+
+    def warn_if_unlike(self, source: Element, declared: Element) -> None:
+        if source != declared and source.dtype == declared.dtype and source.is_quantized and declared.is_quantized:
+            message = f"copies stored values from {source} to {declared}, which changes their meaning"
+            warnings.warn(f"{self.record.origin} {message}", ModelWarning, stacklevel=2)
 
     @property
     def activation(self) -> Activation:
@@ -187,16 +206,3 @@ def checked_rule(operator: OperatorRecord) -> Rule:
         wanted = least if most == least else f"{least} or more" if most is None else f"{least} to {most}"
         raise InvalidModel(f"it has {len(operator.inputs)} inputs, but takes {wanted}")
     return rule
-
-
-VARIANTS: dict[tuple[str, str], Translation] = {}
-
-
-def variant(arithmetic: str, name: str) -> Callable[[Translation], Translation]:
-    """Register an arithmetic's own translation of an operator. It may fall back on `RULES[name].translate`."""
-
-    def register(translate: Translation) -> Translation:
-        VARIANTS[arithmetic, name] = translate
-        return translate
-
-    return register

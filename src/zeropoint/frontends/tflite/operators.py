@@ -10,8 +10,9 @@ from zeropoint.arithmetic import Arithmetic
 from zeropoint.errors import InvalidModel, located
 from zeropoint.frontends.program import Compute, If, LeadingRows, NotYetKnown, Program, Scope, Slot, Step, While
 from zeropoint.frontends.tflite import rules  # noqa: F401  (it fills RULES)
-from zeropoint.frontends.tflite.context import VARIANTS, Context, checked_rule
+from zeropoint.frontends.tflite.context import Context, checked_rule
 from zeropoint.frontends.tflite.model import OperatorRecord, Subgraph, TensorRecord
+from zeropoint.frontends.tflite.variants import VARIANTS
 from zeropoint.ir import Builder, Value
 
 

@@ -9,7 +9,7 @@ from zeropoint.frontends.onnx.model import Constant, dtype_of
 from zeropoint.frontends.onnx.operand import Operand, elementwise
 from zeropoint.frontends.onnx.quantization import dequantized, element_of, quantized, quantized_dtype, rounded
 from zeropoint.ops.checks import FLOATS, expect_dtype, normalize_axis
-from zeropoint.ops.rearranging import gather
+from zeropoint.ops.formulas.rearranging import gather
 from zeropoint.ops.terms import Term
 
 

@@ -11,8 +11,9 @@ from zeropoint.errors import InvalidModel
 from zeropoint.frontends.onnx.context import Context, expect_choice, rule
 from zeropoint.frontends.onnx.operand import Operand, elementwise
 from zeropoint.ir import Op
-from zeropoint.ops import Relation, layers
+from zeropoint.ops import Relation
 from zeropoint.ops.checks import FLOATS, expect_dtype, expect_same_dtype
+from zeropoint.ops.formulas.elementwise import activate, negative, sign
 from zeropoint.ops.terms import Term
 
 Binary = Callable[[Term, Term], Term]
@@ -64,7 +65,7 @@ def log_one_plus(x: Term) -> Term:
 
 def _softplus(x: Term) -> Term:
     """max(x, 0) + log(1 + exp(-|x|)), which cannot overflow."""
-    return layers.activate(x, Activation.RELU) + log_one_plus((_magnitude(x) * -1).apply(ops.Exp()))
+    return activate(x, Activation.RELU) + log_one_plus((_magnitude(x) * -1).apply(ops.Exp()))
 
 
 def _power(base: Term, exponent: Term) -> Term:
@@ -87,13 +88,13 @@ _UNARY: dict[str, Callable[[Term], Term]] = {
     "IsNaN": lambda x: _is(x, Relation.NOT_EQUAL, x),
     "Log": _applying(ops.Log()),
     "Mish": lambda x: x * _softplus(x).apply(ops.Tanh()),
-    "Neg": layers.negative,
+    "Neg": negative,
     "Not": lambda x: _logical(ops.Compare(Relation.EQUAL))(x, x.constant(False)),
     "Reciprocal": lambda x: x.constant(1) / x,
-    "Relu": lambda x: layers.activate(x, Activation.RELU),
+    "Relu": lambda x: activate(x, Activation.RELU),
     "Round": _applying(ops.Round()),
     "Sigmoid": _applying(ops.Logistic()),
-    "Sign": lambda x: x.apply(ops.Minimum(), 1) if x.element.dtype.kind in "bu" else layers.sign(x),
+    "Sign": lambda x: x.apply(ops.Minimum(), 1) if x.element.dtype.kind in "bu" else sign(x),
     "Sin": _applying(ops.Sin()),
     "Softplus": _softplus,
     "Softsign": lambda x: x / (_magnitude(x) + 1),
@@ -150,7 +151,7 @@ def _modulo(c: Context, a: Operand, b: Operand, *, fmod: int = 0) -> Operand:
 
     def truncated(p: Term, q: Term) -> Term:
         rest = floored(_magnitude(p), _magnitude(q))
-        return _is(p, Relation.LESS, 0).apply(ops.Select(), layers.negative(rest), rest)
+        return _is(p, Relation.LESS, 0).apply(ops.Select(), negative(rest), rest)
 
     return elementwise(truncated if fmod and a.dtype.kind != "u" else floored, a, b)
 
@@ -181,7 +182,7 @@ def _is_infinite(c: Context, x: Operand, *, detect_negative: int = 1, detect_pos
 
 @rule("LeakyRelu")
 def leaky_relu(c: Context, x: Operand, *, alpha: float = 0.01) -> Operand:
-    return _of_floats(lambda v: layers.leaky_relu(v, alpha), x)
+    return _of_floats(lambda v: v.apply(ops.PRelu(), alpha), x)
 
 
 @rule("Elu")

@@ -10,8 +10,8 @@ from zeropoint.errors import InvalidModel
 from zeropoint.frontends.onnx.context import Context, expect_choice, rule
 from zeropoint.frontends.onnx.operand import Operand, channels_last, elementwise, widened
 from zeropoint.frontends.onnx.rules.elementwise import log_one_plus
-from zeropoint.ops import layers
 from zeropoint.ops.checks import FLOATS, expect_dtype, expect_positive, normalize_axis
+from zeropoint.ops.formulas.normalizations import local_response_normalize, standardize
 from zeropoint.ops.terms import Term
 
 
@@ -59,7 +59,7 @@ def _per_channel(parameter: Operand, x: Operand) -> Operand:
 def _standardized(x: Operand, first_axis: int, epsilon: float) -> Operand:
     """Along all axes from one on, computing in float32."""
     axes = tuple(map(x.position, range(normalize_axis(first_axis, x.rank), x.rank)))
-    return Operand(layers.standardize(widened(x.values(x.order)), axes, epsilon).cast(x.dtype), x.order)
+    return Operand(standardize(widened(x.values(x.order)), axes, epsilon).cast(x.dtype), x.order)
 
 
 @rule("LayerNormalization")
@@ -174,5 +174,5 @@ def _local_response(
     values = widened(x.values(channels_last(x.rank)))
     expect_dtype("input", values.element, FLOATS)
     parameters = map(values.constant, (bias, alpha / size, beta))
-    y = layers.local_response_normalize(values, x.rank - 1, size // 2, *parameters)
+    y = local_response_normalize(values, x.rank - 1, size // 2, *parameters)
     return Operand(y.cast(x.dtype), channels_last(x.rank))

@@ -15,7 +15,7 @@ from zeropoint.frontends.onnx.context import Context, operator_form, rule
 from zeropoint.frontends.onnx.operand import Operand, channels_first
 from zeropoint.frontends.onnx.quantization import dequantized, in_steps, is_bytes, output_element
 from zeropoint.frontends.onnx.windows import as_image, from_image, window_of
-from zeropoint.ops.in_float import SumPool2D
+from zeropoint.ops.onnxruntime import SumPool2D
 from zeropoint.ops.pooling import Pool2D
 from zeropoint.ops.terms import Term
 from zeropoint.ops.window import NO_PADDING, Pair, Window

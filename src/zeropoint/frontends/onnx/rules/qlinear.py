@@ -10,8 +10,8 @@ from zeropoint.frontends.onnx.quantization import dequantized, in_steps, is_byte
 from zeropoint.frontends.onnx.rules.elementwise import leaky_relu, where
 from zeropoint.frontends.onnx.rules.normalizations import along_rows
 from zeropoint.frontends.onnx.rules.shapes import concat
-from zeropoint.ops.in_float import AddInFloat, RationalLogistic, SoftmaxInFloat
-from zeropoint.ops.layers import centered
+from zeropoint.ops.formulas.elementwise import centered
+from zeropoint.ops.onnxruntime import AddInFloat, RationalLogistic, SoftmaxInFloat
 from zeropoint.ops.terms import Term
 
 

@@ -12,7 +12,7 @@ from zeropoint.frontends.onnx.context import Context, Ints, expect_choice, expec
 from zeropoint.frontends.onnx.operand import Operand
 from zeropoint.ops import RoundMode
 from zeropoint.ops.checks import normalize_axis
-from zeropoint.ops.rearranging import gather
+from zeropoint.ops.formulas.rearranging import gather
 from zeropoint.ops.terms import Term
 
 _HALF = np.float32(0.5)

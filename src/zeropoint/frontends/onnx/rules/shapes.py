@@ -14,8 +14,8 @@ from zeropoint.frontends.onnx.model import Constant, Subgraph
 from zeropoint.frontends.onnx.operand import Operand, channels_last, leading_order
 from zeropoint.frontends.onnx.rules.reductions import listed
 from zeropoint.ir import TensorType
-from zeropoint.ops import rearranging
 from zeropoint.ops.checks import broadcast_shapes, expect_positive, expect_rank, normalize_axis
+from zeropoint.ops.formulas import rearranging
 from zeropoint.ops.terms import Term, join
 
 

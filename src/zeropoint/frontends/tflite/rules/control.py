@@ -34,7 +34,7 @@ def _circular_buffer(c: Context) -> Value:
         raise UnsupportedModel("only cycles_max 1 is supported, since other values end some runs before their output")
     if not c.optional(1):
         raise InvalidModel("its output holds its state, so it must be a variable tensor")
-    frame, queue = Term(c.builder, c.stored(c.input(0), c.output)), Term(c.builder, c.input(1))
+    frame, queue = Term(c.builder, c.stored(c.input(0), c.output)), c.term(1)
     slots = expect_rank("output", queue.value.type, 4)[1]
     if frame.shape != (1, 1, *queue.shape[2:]) or queue.shape[0] != 1 or not slots:
         raise InvalidModel(f"a frame of shape {list(frame.shape)} does not fit a queue of shape {list(queue.shape)}")

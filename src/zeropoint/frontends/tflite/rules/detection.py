@@ -4,8 +4,8 @@ import numpy as np
 
 from zeropoint import ops
 from zeropoint.errors import InvalidModel, UnsupportedModel
-from zeropoint.frontends.tflite.composite import composite
 from zeropoint.frontends.tflite.context import Context
+from zeropoint.frontends.tflite.formula_rules import formula_rule
 from zeropoint.frontends.tflite.model import custom
 from zeropoint.ops.checks import expect_dtype, expect_positive, expect_rank
 from zeropoint.ops.terms import Term
@@ -34,7 +34,7 @@ def _next_float(x: float, towards: float) -> float:
     return float(np.nextafter(np.float32(x), np.float32(towards)))
 
 
-@composite(custom("TFLite_Detection_PostProcess"), 1, 3)
+@formula_rule(custom("TFLite_Detection_PostProcess"), 1, 3)
 def _detection_post_process(c: Context, *inputs: Term) -> list[Term]:
     """Gives boxes, classes, scores and their count, all as float32."""
     deltas, scores, anchors = (x.apply(ops.Dequantize()) if x.element.is_quantized else x for x in inputs)
@@ -73,8 +73,8 @@ def _detection_post_process(c: Context, *inputs: Term) -> list[Term]:
     return [spread(boxes), spread(names), spread(best), count.cast(np.float32) / labels]
 
 
-@composite("NON_MAX_SUPPRESSION_V4", 1, 5)
-@composite("NON_MAX_SUPPRESSION_V5", 1, 6)
+@formula_rule("NON_MAX_SUPPRESSION_V4", 1, 5)
+@formula_rule("NON_MAX_SUPPRESSION_V5", 1, 6)
 def _non_max_suppression(c: Context, boxes: Term, scores: Term, limit: Term, *numbers: Term) -> list[Term]:
     """Only the second kind has a sigma, for soft suppression, and gives the scores."""
     for x in numbers:

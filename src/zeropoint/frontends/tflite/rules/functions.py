@@ -7,10 +7,10 @@ from zeropoint.arithmetic import Element, Quantization
 from zeropoint.arithmetic.fixed_point import round_away
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
-from zeropoint.frontends.tflite.composite import composite
 from zeropoint.frontends.tflite.context import Context
+from zeropoint.frontends.tflite.formula_rules import formula_rule
 from zeropoint.ops.checks import ACTIVATIONS, FLOATS, INDICES, expect_float_or_quantized, expect_quantized
-from zeropoint.ops.layers import centered, leaky_relu, negative, rescaled, saturate, sign
+from zeropoint.ops.formulas.elementwise import centered, negative, rescaled, saturate, sign
 from zeropoint.ops.terms import Term
 
 _FUNCTIONS = {
@@ -29,21 +29,21 @@ _WHOLE_NUMBERS = Element(np.int32, Quantization(1))
 _RELU_BOUNDS = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 
 
-@composite("CEIL", 1, dtypes=FLOATS)
-@composite("COS", 2, dtypes=FLOATS)
-@composite("ELU", 1, dtypes=["float32", "int8"])
-@composite("EXP", 2)
-@composite("FLOOR", 1, dtypes=FLOATS)
-@composite("LOG", 2)
-@composite("ROUND", 1, dtypes=FLOATS)
-@composite("SIN", 2, dtypes=FLOATS)
-@composite("SQRT", 2)
-@composite("TANH", 3)
+@formula_rule("CEIL", 1, dtypes=FLOATS)
+@formula_rule("COS", 2, dtypes=FLOATS)
+@formula_rule("ELU", 1, dtypes=["float32", "int8"])
+@formula_rule("EXP", 2)
+@formula_rule("FLOOR", 1, dtypes=FLOATS)
+@formula_rule("LOG", 2)
+@formula_rule("ROUND", 1, dtypes=FLOATS)
+@formula_rule("SIN", 2, dtypes=FLOATS)
+@formula_rule("SQRT", 2)
+@formula_rule("TANH", 3)
 def _function(c: Context, x: Term) -> Term:
-    return x.apply(_FUNCTIONS[c.record.origin.name](c.output))
+    return x.apply(_FUNCTIONS[c.name](c.output))
 
 
-@composite("LOGISTIC", 3)
+@formula_rule("LOGISTIC", 3)
 def _logistic(c: Context, x: Term) -> Term:
     y = x.apply(ops.Logistic(c.output))
     if y.element.dtype.itemsize == 1 and y.element.scale != 1 / 256:
@@ -51,17 +51,17 @@ def _logistic(c: Context, x: Term) -> Term:
     return y
 
 
-@composite("GELU", 3, options=schema.GELU)
+@formula_rule("GELU", 3, options=schema.GELU)
 def _gelu(c: Context, x: Term) -> Term:
     return x.apply(ops.Gelu(c.output, c.options["approximate"]))
 
 
-@composite("HARD_SWISH", 1)
+@formula_rule("HARD_SWISH", 1)
 def _hard_swish(c: Context, x: Term) -> Term:
     return x.apply((ops.HardSwish if x.element.is_float else ops.FixedPointHardSwish)(c.output))
 
 
-@composite("RSQRT", 3)
+@formula_rule("RSQRT", 3)
 def _rsqrt(c: Context, x: Term) -> Term:
     is_byte = x.element.dtype.itemsize == 1
     return x.apply(ops.FixedPointRsqrt(c.output, c.arithmetic.elementwise) if is_byte else ops.Rsqrt(c.output))
@@ -73,12 +73,12 @@ def _ratio(c: Context, x: Term, factor: float = 1) -> float:
     return x.element.scale * factor / c.output.scale
 
 
-@composite("RELU", 3)
-@composite("RELU6", 3)
-@composite("RELU_N1_TO_1", 1)
-@composite("RELU_0_TO_1", 1)
+@formula_rule("RELU", 3)
+@formula_rule("RELU6", 3)
+@formula_rule("RELU_N1_TO_1", 1)
+@formula_rule("RELU_0_TO_1", 1)
 def _relu(c: Context, x: Term) -> Term:
-    bounds = _RELU_BOUNDS[c.record.origin.name]
+    bounds = _RELU_BOUNDS[c.name]
     if x.element.is_float:
         return x.apply(ops.Clamp(*bounds))
     ratio = _ratio(c, x)
@@ -93,16 +93,16 @@ def _by_sign(c: Context, x: Term, below_zero: Term) -> Term:
     return saturate(steps + c.output.zero_point, c.output)
 
 
-@composite("LEAKY_RELU", 2, options=schema.LEAKY_RELU)
+@formula_rule("LEAKY_RELU", 2, options=schema.LEAKY_RELU)
 def _leaky_relu(c: Context, x: Term) -> Term:
     alpha = c.options["alpha"]
     if x.element.is_float:
-        return leaky_relu(x, alpha)
+        return x.apply(ops.PRelu(), alpha)
     steps = rescaled(x, _ratio(c, x, abs(alpha)), c.arithmetic.elementwise)
     return _by_sign(c, x, negative(steps) if alpha < 0 else steps)
 
 
-@composite("PRELU", 1, 2)
+@formula_rule("PRELU", 1, 2)
 def _prelu(c: Context, x: Term, alpha: Term) -> Term:
     if x.element.dtype != np.int16:
         return x.apply(ops.PRelu(c.output, c.arithmetic.elementwise), alpha)
@@ -111,7 +111,7 @@ def _prelu(c: Context, x: Term, alpha: Term) -> Term:
     return _by_sign(c, x, rescaled(products, _ratio(c, x, alpha.element.scale), c.arithmetic.elementwise))
 
 
-@composite("ABS", 5, dtypes=[*FLOATS, *ACTIVATIONS, *INDICES])
+@formula_rule("ABS", 5, dtypes=[*FLOATS, *ACTIVATIONS, *INDICES])
 def _abs(c: Context, x: Term) -> Term:
     if x.element.dtype.name not in ACTIVATIONS:
         return x.cast(x.element.dtype).apply(ops.Abs())
@@ -121,22 +121,22 @@ def _abs(c: Context, x: Term) -> Term:
     return rescaled(magnitude, _ratio(c, x), c.arithmetic.elementwise, c.output)
 
 
-@composite("NEG", 1, dtypes=[*FLOATS, "int8", "int16", *INDICES])
+@formula_rule("NEG", 1, dtypes=[*FLOATS, "int8", "int16", *INDICES])
 def _neg(c: Context, x: Term) -> Term:
     return negative(x)
 
 
-@composite("SIGN", 2, dtypes=["float32", "float64", "int32"])
+@formula_rule("SIGN", 2, dtypes=["float32", "float64", "int32"])
 def _sign(c: Context, x: Term) -> Term:
     return sign(x.cast(x.element.dtype))
 
 
-@composite("SQUARE", 1, dtypes=FLOATS)
+@formula_rule("SQUARE", 1, dtypes=FLOATS)
 def _square(c: Context, x: Term) -> Term:
     return x * x
 
 
-@composite("FAKE_QUANT", 2, options=schema.FAKE_QUANT, dtypes=["float32"])
+@formula_rule("FAKE_QUANT", 2, options=schema.FAKE_QUANT, dtypes=["float32"])
 def _fake_quant(c: Context, x: Term) -> Term:
     """Rounds to equal steps over a range, which is first moved so that zero is one of them."""
     low, high, bits = np.float32(c.options["min"]), np.float32(c.options["max"]), c.options["num_bits"]

@@ -10,12 +10,12 @@ from zeropoint.arithmetic import Activation
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.program import LeadingRows
 from zeropoint.frontends.tflite import schema
-from zeropoint.frontends.tflite.composite import composite
 from zeropoint.frontends.tflite.context import Context, rule
+from zeropoint.frontends.tflite.formula_rules import formula_rule
 from zeropoint.ir import Value
 from zeropoint.ops.checks import BYTES, INDICES, expect_dtype, expect_rank, expect_shape, normalize_axis
-from zeropoint.ops.indexing import coordinates, filled, gather_batches, one_hot, positions, true_coordinates
-from zeropoint.ops.rearranging import gather
+from zeropoint.ops.formulas.indexing import coordinates, filled, gather_batches, one_hot, positions, true_coordinates
+from zeropoint.ops.formulas.rearranging import gather
 from zeropoint.ops.terms import Term, join
 
 _SEGMENT_COMBINATIONS: dict[str, Literal["add", "multiply", "max", "min"]] = {
@@ -26,7 +26,7 @@ _SEGMENT_COMBINATIONS: dict[str, Literal["add", "multiply", "max", "min"]] = {
 }
 
 
-@composite("GATHER", 8, 2, schema.GATHER)
+@formula_rule("GATHER", 8, 2, schema.GATHER)
 def _gather(c: Context, x: Term, indices: Term) -> Term:
     expect_dtype("indices", indices.element, ("int16", *INDICES))
     batch_axes, rank = c.options["batch_dims"], len(indices.shape)
@@ -36,12 +36,12 @@ def _gather(c: Context, x: Term, indices: Term) -> Term:
     return gather_batches(x, indices, axis, batch_axes + rank if batch_axes < 0 else batch_axes)
 
 
-@composite("GATHER_ND", 6, 2)
+@formula_rule("GATHER_ND", 6, 2)
 def _gather_nd(c: Context, x: Term, indices: Term) -> Term:
     return x.apply(ops.GatherNd(), indices)
 
 
-@composite("EMBEDDING_LOOKUP", 6, 2, dtypes=["int32"])
+@formula_rule("EMBEDDING_LOOKUP", 6, 2, dtypes=["int32"])
 def _embedding_lookup(c: Context, indices: Term, table: Term) -> Term:
     """For a float output, a table of bytes holds signed values, with one scale in all or one for each row."""
     expect_rank("indices", indices.value.type, 1)
@@ -58,14 +58,14 @@ def _embedding_lookup(c: Context, indices: Term, table: Term) -> Term:
     return (rows * (scales if quantization.axis is None else gather(scales, indices, 0))).cast(c.output.dtype)
 
 
-@composite("ONE_HOT", 1, 4, schema.ONE_HOT, dtypes=INDICES)
+@formula_rule("ONE_HOT", 1, 4, schema.ONE_HOT, dtypes=INDICES)
 def _one_hot(c: Context, indices: Term, depth: Term, on: Term, off: Term) -> Term:
     axis = normalize_axis(c.options["axis"], len(indices.shape) + 1)
     off = Term(c.builder, c.stored(off.value, on.element))
     return one_hot(indices, c.integers(1, "depth", 1)[0], on.reshape(), off.reshape(), axis)
 
 
-@composite("TOPK_V2", 3, 2)
+@formula_rule("TOPK_V2", 3, 2)
 def _top_k(c: Context, x: Term, k: Term) -> list[Term]:
     values, indices = x.apply_many(ops.TopK(*c.integers(1, "k", 1)))
     is_short = c.record.outputs[-1].dtype == "int16"
@@ -76,7 +76,7 @@ def _top_k(c: Context, x: Term, k: Term) -> list[Term]:
 
 @rule("WHERE", 2, 1)
 def _where(c: Context) -> LeadingRows:
-    x = Term(c.builder, c.input(0))
+    x = c.term(0)
     if not x.shape:
         raise InvalidModel("the input must have an axis")
     padded, count = true_coordinates(x.cast(np.bool_))
@@ -88,11 +88,11 @@ def _unique(c: Context) -> list[LeadingRows | Value]:
     dtype = schema.name_of(c.options["idx_out_type"], schema.TENSOR_TYPES, "type")
     if dtype not in INDICES:
         raise InvalidModel(f"idx_out_type must be int32 or int64, not {dtype}")
-    values, places, count = Term(c.builder, c.input(0)).apply_many(ops.Unique())
+    values, places, count = c.term(0).apply_many(ops.Unique())
     return [LeadingRows(values.value, count.value), places.cast(dtype).value]
 
 
-@composite("SCATTER_ND", 1, 3)
+@formula_rule("SCATTER_ND", 1, 3)
 def _scatter_nd(c: Context, indices: Term, updates: Term, shape: Term) -> Term:
     """Updates that meet are added, on their stored values."""
     is_bool = updates.element.dtype == np.bool_
@@ -102,7 +102,7 @@ def _scatter_nd(c: Context, indices: Term, updates: Term, shape: Term) -> Term:
     return y.cast(np.bool_) if is_bool else y
 
 
-@composite("SPARSE_TO_DENSE", 3, 4, schema.SPARSE_TO_DENSE, dtypes=INDICES)
+@formula_rule("SPARSE_TO_DENSE", 3, 4, schema.SPARSE_TO_DENSE, dtypes=INDICES)
 def _sparse_to_dense(c: Context, indices: Term, shape: Term, values: Term, default: Term) -> Term:
     if len(indices.shape) < 2:
         indices = indices.reshape(indices.value.type.size, 1)
@@ -111,7 +111,7 @@ def _sparse_to_dense(c: Context, indices: Term, shape: Term, values: Term, defau
     return dense.apply(ops.ScatterNd(), indices, values.broadcast(count))
 
 
-@composite("SEGMENT_SUM", 1, 2, dtypes=["float32", "int32"])
+@formula_rule("SEGMENT_SUM", 1, 2, dtypes=["float32", "int32"])
 def _segment_sum(c: Context, x: Term, segments: Term) -> Term:
     numbers = c.integers(1, "list of segments")
     if numbers != sorted(numbers):
@@ -120,13 +120,13 @@ def _segment_sum(c: Context, x: Term, segments: Term) -> Term:
     return zeros.apply(ops.ScatterNd("add"), segments.reshape(*segments.shape, 1), x)
 
 
-@composite("UNSORTED_SEGMENT_SUM", 1, 3, dtypes=["float32", "int32"])
-@composite("UNSORTED_SEGMENT_PROD", 1, 3, dtypes=["float32", "int32"])
-@composite("UNSORTED_SEGMENT_MAX", 1, 3, dtypes=["float32", "int32"])
-@composite("UNSORTED_SEGMENT_MIN", 1, 3, dtypes=["float32", "int32"])
+@formula_rule("UNSORTED_SEGMENT_SUM", 1, 3, dtypes=["float32", "int32"])
+@formula_rule("UNSORTED_SEGMENT_PROD", 1, 3, dtypes=["float32", "int32"])
+@formula_rule("UNSORTED_SEGMENT_MAX", 1, 3, dtypes=["float32", "int32"])
+@formula_rule("UNSORTED_SEGMENT_MIN", 1, 3, dtypes=["float32", "int32"])
 def _unsorted_segments(c: Context, x: Term, segments: Term, _: Term) -> Term:
     """The rows of a negative segment are dropped: they go to an extra row in front."""
-    combine = _SEGMENT_COMBINATIONS[c.record.origin.name.removeprefix("UNSORTED_SEGMENT_")]
+    combine = _SEGMENT_COMBINATIONS[c.name.removeprefix("UNSORTED_SEGMENT_")]
     (count,) = c.integers(2, "number of segments", 1)
     expect_dtype("segments", segments.element, ["int32"])
     if count < 0:
@@ -138,7 +138,7 @@ def _unsorted_segments(c: Context, x: Term, segments: Term, _: Term) -> Term:
     return start.apply(ops.ScatterNd(combine), rows, x).take(0, range(1, count + 1))
 
 
-@composite("REVERSE_SEQUENCE", 1, 2, schema.REVERSE_SEQUENCE)
+@formula_rule("REVERSE_SEQUENCE", 1, 2, schema.REVERSE_SEQUENCE)
 def _reverse_sequence(c: Context, x: Term, lengths: Term) -> Term:
     """For each index along the batch axis, the first `length` steps of the sequence are reversed."""
     along, batch = (normalize_axis(c.options[name], len(x.shape)) for name in ("seq_dim", "batch_dim"))
@@ -152,13 +152,13 @@ def _reverse_sequence(c: Context, x: Term, lengths: Term) -> Term:
     return gather_batches(x.transpose(*order), sources, 1, 1).transpose(*np.argsort(order).tolist())
 
 
-@composite("MATRIX_DIAG", 1)
+@formula_rule("MATRIX_DIAG", 1)
 def _matrix_diag(c: Context, diagonal: Term) -> Term:
     size = diagonal.shape[normalize_axis(-1, len(diagonal.shape))]
     return _with_diagonal(filled(diagonal, 0, diagonal.element, (*diagonal.shape, size)), diagonal)
 
 
-@composite("MATRIX_SET_DIAG", 1, 2)
+@formula_rule("MATRIX_SET_DIAG", 1, 2)
 def _matrix_set_diag(c: Context, x: Term, diagonal: Term) -> Term:
     normalize_axis(-2, len(x.shape))
     return _with_diagonal(x, Term(c.builder, c.stored(diagonal.value, x.element)))

@@ -11,7 +11,7 @@ from zeropoint.frontends.tflite.rules.windows import image_size, window_padding
 from zeropoint.ir import TensorType, Value
 from zeropoint.ops.checks import expect_positive, expect_rank, expect_same_dtype
 from zeropoint.ops.contraction import Contraction
-from zeropoint.ops.hybrid import hybrid_layer, hybrid_matmul
+from zeropoint.ops.formulas.dynamic_range import hybrid_layer, hybrid_matmul
 from zeropoint.ops.terms import Term
 from zeropoint.ops.window import Window
 
@@ -34,7 +34,7 @@ def _bias(c: Context, x: Value, weights: Value, position: int) -> Value:
 
 def _is_symmetric(c: Context, op: Contraction, weights: Value) -> bool:
     """How LiteRT quantizes the float input of a layer with integer weights."""
-    if c.record.origin.name == "CONV_2D" and isinstance(op, ops.Conv2D) and weights.type.quantization:
+    if c.name == "CONV_2D" and isinstance(op, ops.Conv2D) and weights.type.quantization:
         return op.groups == 1 and len(set(weights.type.quantization.scales)) == 1
     return not c.options.get("asymmetric_quantize_inputs", True)
 
@@ -45,7 +45,7 @@ def _contract(c: Context, op: Contraction, x: Value, weights: Value, bias_positi
     if x.element.is_float and not weights.element.is_float:
         op.output_types([x.type, TensorType(x.element, weights.shape), inputs[2].type])
         symmetric, (a, w, b) = _is_symmetric(c, op, weights), (Term(c.builder, value) for value in inputs)
-        in_turn = c.record.origin.name == "CONV_2D" and not symmetric
+        in_turn = c.name == "CONV_2D" and not symmetric
         return hybrid_layer(op, a, w, b, symmetric, in_turn).value
     y = c.builder.apply(op, *inputs)
     expect_same_dtype("type of the weights", weights.type, Element(np.int8) if x.type.dtype == np.int16 else x.type)
@@ -133,7 +133,7 @@ def _fully_connected(c: Context) -> Value:
 @rule("BATCH_MATMUL", 5, 2, _BATCH_MATMUL)
 def _batch_matmul(c: Context) -> Value:
     def operand(position: int, option: str) -> Term:
-        x = Term(c.builder, c.input(position))
+        x = c.term(position)
         rank = len(x.shape)
         return x.transpose(*range(rank - 2), rank - 1, rank - 2) if c.options[option] and rank > 1 else x
 

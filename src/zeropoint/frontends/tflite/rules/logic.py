@@ -5,25 +5,25 @@ import numpy as np
 from zeropoint import ops
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.tflite import schema
-from zeropoint.frontends.tflite.composite import composite, copied, is_named
 from zeropoint.frontends.tflite.context import Context
+from zeropoint.frontends.tflite.formula_rules import formula_rule
 from zeropoint.ops.checks import ACTIVATIONS, BYTES, FLOATS, INDICES, expect_quantized, expect_same_dtype, expect_shape
-from zeropoint.ops.layers import centered, rescaled
+from zeropoint.ops.formulas.elementwise import centered, rescaled
 from zeropoint.ops.terms import Term
 
 
-@composite("EQUAL", 5, 2)
-@composite("NOT_EQUAL", 4, 2)
-@composite("LESS", 3, 2)
-@composite("LESS_EQUAL", 2, 2)
-@composite("GREATER", 3, 2)
-@composite("GREATER_EQUAL", 3, 2)
+@formula_rule("EQUAL", 5, 2)
+@formula_rule("NOT_EQUAL", 4, 2)
+@formula_rule("LESS", 3, 2)
+@formula_rule("LESS_EQUAL", 2, 2)
+@formula_rule("GREATER", 3, 2)
+@formula_rule("GREATER_EQUAL", 3, 2)
 def _compare(c: Context, a: Term, b: Term) -> Term:
     """Quantized values are compared in 256ths of their real value, so close ones may count as equal.
 
     LiteRT orders int16 values as they are stored.
     """
-    scaled_dtypes = ACTIVATIONS if c.record.origin.name in ("EQUAL", "NOT_EQUAL") else BYTES
+    scaled_dtypes = ACTIVATIONS if c.name in ("EQUAL", "NOT_EQUAL") else BYTES
 
     def comparable(x: Term) -> Term:
         if not (a.element.is_quantized and x.element.dtype.name in scaled_dtypes):
@@ -32,37 +32,37 @@ def _compare(c: Context, a: Term, b: Term) -> Term:
         return rescaled(centered(x) * 2**8, x.element.scale, c.arithmetic.elementwise)
 
     expect_same_dtype("second input", b.element, a.element)
-    return comparable(a).apply(ops.Compare(ops.Relation[c.record.origin.name]), comparable(b))
+    return comparable(a).apply(ops.Compare(ops.Relation[c.name]), comparable(b))
 
 
-@composite("LOGICAL_AND", 1, 2, dtypes=["bool"])
-@composite("LOGICAL_OR", 1, 2, dtypes=["bool"])
+@formula_rule("LOGICAL_AND", 1, 2, dtypes=["bool"])
+@formula_rule("LOGICAL_OR", 1, 2, dtypes=["bool"])
 def _logical(c: Context, a: Term, b: Term) -> Term:
-    return a.apply(ops.Maximum() if is_named(c, "LOGICAL_OR") else ops.Minimum(), b)
+    return a.apply(ops.Maximum() if c.name == "LOGICAL_OR" else ops.Minimum(), b)
 
 
-@composite("LOGICAL_NOT", 1, dtypes=["bool"])
+@formula_rule("LOGICAL_NOT", 1, dtypes=["bool"])
 def _logical_not(c: Context, x: Term) -> Term:
     return x.apply(ops.Compare(ops.Relation.EQUAL), False)
 
 
 def _as_output(c: Context, *terms: Term) -> list[Term]:
-    return [Term(c.builder, copied(c, x.value)) for x in terms]
+    return [Term(c.builder, c.copied(x.value)) for x in terms]
 
 
-@composite("MAXIMUM", 4, 2)
-@composite("MINIMUM", 4, 2)
+@formula_rule("MAXIMUM", 4, 2)
+@formula_rule("MINIMUM", 4, 2)
 def _extreme(c: Context, *inputs: Term) -> Term:
     a, b = _as_output(c, *inputs)
-    return a.apply(ops.Maximum() if is_named(c, "MAXIMUM") else ops.Minimum(), b)
+    return a.apply(ops.Maximum() if c.name == "MAXIMUM" else ops.Minimum(), b)
 
 
-@composite("SELECT_V2", 2, 3)
+@formula_rule("SELECT_V2", 2, 3)
 def _select_v2(c: Context, condition: Term, a: Term, b: Term) -> Term:
     return condition.apply(ops.Select(), *_as_output(c, a, b))
 
 
-@composite("SELECT", 4, 3)
+@formula_rule("SELECT", 4, 3)
 def _select(c: Context, condition: Term, a: Term, b: Term) -> Term:
     """Nothing broadcasts, but the condition may be a scalar, or hold one value for each index of the first axis."""
     if all(x.value.type.size == 1 for x in (condition, a, b)):
@@ -74,7 +74,7 @@ def _select(c: Context, condition: Term, a: Term, b: Term) -> Term:
     return aligned.apply(ops.Select(), *_as_output(c, a, b))
 
 
-@composite("BUCKETIZE", 1, options=schema.BUCKETIZE, dtypes=[*FLOATS, "float64", *INDICES])
+@formula_rule("BUCKETIZE", 1, options=schema.BUCKETIZE, dtypes=[*FLOATS, "float64", *INDICES])
 def _bucketize(c: Context, x: Term) -> Term:
     """The number of boundaries that are not above each value."""
     boundaries = np.array(c.options["boundaries"] or [], np.float32)
@@ -85,12 +85,12 @@ def _bucketize(c: Context, x: Term) -> Term:
     return len(boundaries) - above.cast(np.int32).apply(ops.Sum((-1,)))
 
 
-@composite("BITWISE_XOR", 1, 2)
-@composite("RIGHT_SHIFT", 1, 2)
+@formula_rule("BITWISE_XOR", 1, 2)
+@formula_rule("RIGHT_SHIFT", 1, 2)
 def _bitwise(c: Context, a: Term, b: Term) -> Term:
-    return a.apply(ops.BitwiseXor() if is_named(c, "BITWISE_XOR") else ops.ShiftRight(), b)
+    return a.apply(ops.BitwiseXor() if c.name == "BITWISE_XOR" else ops.ShiftRight(), b)
 
 
-@composite("BITCAST", 1)
+@formula_rule("BITCAST", 1)
 def _bitcast(c: Context, x: Term) -> Term:
     return x.apply(ops.Bitcast(c.output))

@@ -7,12 +7,12 @@ import numpy as np
 from zeropoint import ops
 from zeropoint.arithmetic import Activation, Element, Quantization, Rounding
 from zeropoint.frontends.tflite import schema
-from zeropoint.frontends.tflite.composite import composite, is_named
 from zeropoint.frontends.tflite.context import Context, rule
+from zeropoint.frontends.tflite.formula_rules import formula_rule
 from zeropoint.ir import Value
 from zeropoint.ops.checks import BYTES, FLOATS, INDICES, expect_quantized, expect_same_dtype
-from zeropoint.ops.layers import centered, rescaled
-from zeropoint.ops.spectral import complex_parts
+from zeropoint.ops.formulas.elementwise import centered, rescaled
+from zeropoint.ops.formulas.spectral import complex_parts
 from zeropoint.ops.terms import Term
 
 _BINARY = {"ADD": ops.Add, "SUB": ops.Subtract, "MUL": ops.Multiply, "DIV": ops.Divide}
@@ -28,7 +28,7 @@ def _binary(c: Context) -> Value:
         inputs, output = [c.stored(x) for x in inputs], Element(output.dtype)
     elif output.dtype == np.int16 and c.record.options and c.options.get("pot_scale_int16"):
         inputs = _shifted_to_output(c, inputs)
-    return c.builder.apply(_BINARY[c.record.origin.name](output, c.activation, c.arithmetic.elementwise), *inputs)
+    return c.builder.apply(_BINARY[c.name](output, c.activation, c.arithmetic.elementwise), *inputs)
 
 
 def _shifted_to_output(c: Context, inputs: list[Value]) -> list[Value]:
@@ -48,14 +48,14 @@ def _shifted_to_output(c: Context, inputs: list[Value]) -> list[Value]:
     return list(map(shifted, inputs, shifts))
 
 
-@composite("FLOOR_DIV", 3, 2)
-@composite("FLOOR_MOD", 2, 2)
+@formula_rule("FLOOR_DIV", 3, 2)
+@formula_rule("FLOOR_MOD", 2, 2)
 def _floor_division(c: Context, *inputs: Term) -> Term:
     a, b = (x.cast(x.element.dtype) for x in inputs)
-    return a.apply(ops.FloorDivide() if is_named(c, "FLOOR_DIV") else ops.FloorModulo(), b)
+    return a.apply(ops.FloorDivide() if c.name == "FLOOR_DIV" else ops.FloorModulo(), b)
 
 
-@composite("SQUARED_DIFFERENCE", 2, 2, dtypes=[*FLOATS, *BYTES, "int16", "int32"])
+@formula_rule("SQUARED_DIFFERENCE", 2, 2, dtypes=[*FLOATS, *BYTES, "int16", "int32"])
 def _squared_difference(c: Context, a: Term, b: Term) -> Term:
     """Quantized inputs first move to a common scale, which for bytes has 7 extra bits."""
     expect_same_dtype("second input", b.element, a.element)
@@ -70,7 +70,7 @@ def _squared_difference(c: Context, a: Term, b: Term) -> Term:
     return rescaled(difference * difference, (common / steps) ** 2 / c.output.scale, c.arithmetic.elementwise, c.output)
 
 
-@composite("POW", 1, 2, dtypes=[*FLOATS, *INDICES])
+@formula_rule("POW", 1, 2, dtypes=[*FLOATS, *INDICES])
 def _pow(c: Context, base: Term, exponent: Term) -> Term:
     """A constant whole exponent of a float is done by squaring, as in LiteRT."""
     data = exponent.value.data
@@ -85,7 +85,7 @@ def _pow(c: Context, base: Term, exponent: Term) -> Term:
     return y
 
 
-@composite("ATAN2", 1, 2)
+@formula_rule("ATAN2", 1, 2)
 def _atan2(c: Context, y: Term, x: Term) -> Term:
     return y.apply(ops.Atan2(), x)
 
@@ -103,7 +103,7 @@ def _dequantize(c: Context) -> Value:
     return c.builder.apply(ops.Cast(Element("float32")) if x.element.is_float else ops.Dequantize(), x)
 
 
-@composite("CAST", 10, 1, schema.CAST)
+@formula_rule("CAST", 10, 1, schema.CAST)
 def _cast(c: Context, x: Term) -> Term:
     """A complex number loses its imaginary part, and a real one gets one of zero."""
     if x.element == c.output:

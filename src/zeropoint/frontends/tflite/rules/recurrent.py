@@ -16,13 +16,13 @@ from zeropoint.frontends.roles import Roles
 from zeropoint.frontends.tflite.context import Context, rule
 from zeropoint.frontends.tflite.schema import Field, Options
 from zeropoint.ir import Value
-from zeropoint.ops import recurrent
 from zeropoint.ops.checks import expect_dtype, expect_quantized
-from zeropoint.ops.hybrid import hybrid_layer
-from zeropoint.ops.layers import centered, saturate
-from zeropoint.ops.quantized_lstm import products, ratio, rescaled
-from zeropoint.ops.quantized_sequence import integer_lstm
-from zeropoint.ops.recurrent import Function, Lstm
+from zeropoint.ops.formulas import recurrent
+from zeropoint.ops.formulas.dynamic_range import hybrid_layer
+from zeropoint.ops.formulas.elementwise import centered, rescaled, saturate
+from zeropoint.ops.formulas.integer_lstm import products, ratio
+from zeropoint.ops.formulas.recurrent import Function, Lstm
+from zeropoint.ops.lstm import integer_lstm
 from zeropoint.ops.terms import Term, join
 
 
@@ -65,7 +65,7 @@ class Operands(Roles):
     def __getitem__(self, role: str) -> Term:
         if role not in self:
             raise self.invalid(role, "it is required, but is left out")
-        x = Term(self.context.builder, self.context.input(self._positions[role]))
+        x = self.context.term(self._positions[role])
         if x.element.quantization and x.element.quantization.axis is not None:
             raise UnsupportedModel(f"the {role.replace('_', ' ')} tensor has several scales, which is not supported")
         return x

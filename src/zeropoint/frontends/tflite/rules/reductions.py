@@ -9,12 +9,18 @@ from zeropoint.arithmetic import Activation, Element, Quantization, Rescale, Rou
 from zeropoint.arithmetic.wide import shortened
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
-from zeropoint.frontends.tflite.composite import composite, is_named
 from zeropoint.frontends.tflite.context import Context, rule
+from zeropoint.frontends.tflite.formula_rules import formula_rule
 from zeropoint.ir import Value
-from zeropoint.ops import layers
 from zeropoint.ops.checks import ACTIVATIONS, BYTES, INDICES, expect_float_or_quantized, expect_quantized, expect_rank
-from zeropoint.ops.indexing import filled
+from zeropoint.ops.formulas.elementwise import centered, rescaled, saturate
+from zeropoint.ops.formulas.indexing import filled
+from zeropoint.ops.formulas.normalizations import (
+    fixed_point_log_softmax,
+    l2_normalize,
+    local_response_normalize,
+    log_softmax,
+)
 from zeropoint.ops.softmax import probabilities
 from zeropoint.ops.terms import Term
 
@@ -26,7 +32,7 @@ def _axes(c: Context, x: Term) -> tuple[tuple[int, ...], bool]:
     return tuple(c.integers(1, "list of axes")) if x.shape else (), c.options["keep_dims"]
 
 
-@composite("MEAN", 3, 2, schema.REDUCER)
+@formula_rule("MEAN", 3, 2, schema.REDUCER)
 def _mean(c: Context, x: Term, axes: Term) -> Term:
     op = ops.Mean(*_axes(c, x), c.output, c.arithmetic.elementwise)
     if op.count(x.shape) == 0:  # The mean of nothing is NaN, or a stored 0.
@@ -36,7 +42,7 @@ def _mean(c: Context, x: Term, axes: Term) -> Term:
     return x.apply(op)
 
 
-@composite("SUM", 2, 2, schema.REDUCER)
+@formula_rule("SUM", 2, 2, schema.REDUCER)
 def _sum(c: Context, x: Term, axes: Term) -> Term:
     op = ops.Sum(*_axes(c, x))
     if x.element.dtype.name not in ACTIVATIONS:
@@ -44,11 +50,11 @@ def _sum(c: Context, x: Term, axes: Term) -> Term:
     output = expect_float_or_quantized(x.value.type, c.output, int16=True)
     if op.count(x.shape) == 0:
         return filled(x, 0, output, op.output_shape(x.shape))
-    total = layers.centered(x).apply(op)
-    return layers.rescaled(total, x.element.scale / output.scale, c.arithmetic.elementwise, output)
+    total = centered(x).apply(op)
+    return rescaled(total, x.element.scale / output.scale, c.arithmetic.elementwise, output)
 
 
-@composite("REDUCE_PROD", 2, 2, schema.REDUCER, dtypes=["float32", "int8", "int16", *INDICES])
+@formula_rule("REDUCE_PROD", 2, 2, schema.REDUCER, dtypes=["float32", "int8", "int16", *INDICES])
 def _product(c: Context, x: Term, axes: Term) -> Term:
     """A quantized product is rounded after each factor, with an equal share of the output's scale each time."""
     op, rank = ops.Product(*_axes(c, x)), len(x.shape)
@@ -63,19 +69,19 @@ def _product(c: Context, x: Term, axes: Term) -> Term:
         return (value * multiplier + 2 ** (bits - 1)).apply(ops.ShiftRight(), bits).cast(np.int32).cast(np.int64)
 
     reduced = op.reduced_axes(rank)
-    ordered = layers.centered(x).transpose(*reduced, *(axis for axis in range(rank) if axis not in reduced))
+    ordered = centered(x).transpose(*reduced, *(axis for axis in range(rank) if axis not in reduced))
     product, *factors = ordered.cast(np.int64).reshape(count, x.value.type.size // count).split(0, count)
     for factor in factors:
         product = scaled(product * factor)
-    return layers.saturate(scaled(product) + output.zero_point, output).reshape(*op.output_shape(x.shape))
+    return saturate(scaled(product) + output.zero_point, output).reshape(*op.output_shape(x.shape))
 
 
-@composite("REDUCE_MAX", 3, 2, schema.REDUCER)
-@composite("REDUCE_MIN", 3, 2, schema.REDUCER)
-@composite("REDUCE_ANY", 1, 2, schema.REDUCER, dtypes=["bool"])
-@composite("REDUCE_ALL", 1, 2, schema.REDUCER, dtypes=["bool"])
+@formula_rule("REDUCE_MAX", 3, 2, schema.REDUCER)
+@formula_rule("REDUCE_MIN", 3, 2, schema.REDUCER)
+@formula_rule("REDUCE_ANY", 1, 2, schema.REDUCER, dtypes=["bool"])
+@formula_rule("REDUCE_ALL", 1, 2, schema.REDUCER, dtypes=["bool"])
 def _extreme(c: Context, x: Term, axes: Term) -> Term:
-    largest = c.record.origin.name in ("REDUCE_MAX", "REDUCE_ANY")
+    largest = c.name in ("REDUCE_MAX", "REDUCE_ANY")
     op = (ops.ReduceMax if largest else ops.ReduceMin)(*_axes(c, x))
     c.like_output(x.value)
     if op.count(x.shape) == 0:
@@ -84,35 +90,35 @@ def _extreme(c: Context, x: Term, axes: Term) -> Term:
     return x.apply(op)
 
 
-@composite("ARG_MAX", 3, 2, schema.ARG_MAX)
-@composite("ARG_MIN", 3, 2, schema.ARG_MIN)
+@formula_rule("ARG_MAX", 3, 2, schema.ARG_MAX)
+@formula_rule("ARG_MIN", 3, 2, schema.ARG_MIN)
 def _arg_extreme(c: Context, x: Term, axis: Term) -> Term:
     dtype = schema.name_of(c.options["output_type"], schema.TENSOR_TYPES, "type")
     if dtype not in INDICES:
         raise InvalidModel(f"output_type must be int32 or int64, not {dtype}")
-    return x.apply((ops.ArgMax if is_named(c, "ARG_MAX") else ops.ArgMin)(c.integers(1, "axis", 1)[0], dtype))
+    return x.apply((ops.ArgMax if c.name == "ARG_MAX" else ops.ArgMin)(c.integers(1, "axis", 1)[0], dtype))
 
 
-@composite("CUMSUM", 1, 2, schema.CUMSUM, dtypes=["float32", "int8", *INDICES])
+@formula_rule("CUMSUM", 1, 2, schema.CUMSUM, dtypes=["float32", "int8", *INDICES])
 def _cumulative_sum(c: Context, x: Term, axis: Term) -> Term:
     op = ops.CumulativeSum(c.integers(1, "axis", 1)[0], c.options["exclusive"], c.options["reverse"])
-    return _requantized_sum(c, x, layers.centered(x).apply(op)) if x.element.dtype == np.int8 else x.apply(op)
+    return _requantized_sum(c, x, centered(x).apply(op)) if x.element.dtype == np.int8 else x.apply(op)
 
 
-@composite("ADD_N", 1, (2, None), dtypes=["float32", "int8", "int32"])
+@formula_rule("ADD_N", 1, (2, None), dtypes=["float32", "int8", "int32"])
 def _add_n(c: Context, first: Term, *others: Term) -> Term:
     if unlike := [x.value.type for x in others if x.value.type != first.value.type]:
         raise InvalidModel(f"the inputs must have one type and shape, but are {first.value.type} and {unlike[0]}")
     if first.element.dtype != np.int8:
         return sum(others, first)
-    return _requantized_sum(c, first, sum(map(layers.centered, others), layers.centered(first)))
+    return _requantized_sum(c, first, sum(map(centered, others), centered(first)))
 
 
 def _requantized_sum(c: Context, x: Term, total: Term) -> Term:
     """Only TFLite Micro has these int8 sums. It takes the input's zero point away once too often, and its bytes win."""
     output = expect_float_or_quantized(x.value.type, c.output)
     ratio = x.element.scale / (2**19 * output.scale)
-    return layers.rescaled((total - x.element.zero_point) * 2**19, ratio, c.arithmetic.elementwise, output)
+    return rescaled((total - x.element.zero_point) * 2**19, ratio, c.arithmetic.elementwise, output)
 
 
 @rule("SOFTMAX", 4, 1, schema.SOFTMAX)
@@ -124,21 +130,21 @@ def _softmax(c: Context) -> Value:
     return c.builder.apply(ops.Softmax(c.options["beta"], output), x)
 
 
-@composite("LOG_SOFTMAX", 2, dtypes=["float32", *BYTES])
+@formula_rule("LOG_SOFTMAX", 2, dtypes=["float32", *BYTES])
 def _log_softmax(c: Context, x: Term) -> Term:
     if x.element.is_float:
-        return layers.log_softmax(x, -1, 1)
+        return log_softmax(x, -1, 1)
     expect_quantized("input", x.element)
-    return layers.fixed_point_log_softmax(x, _required_output(c, 1 / 16, x.element.limits[1]))
+    return fixed_point_log_softmax(x, _required_output(c, 1 / 16, x.element.limits[1]))
 
 
-@composite("L2_NORMALIZATION", 2, options=schema.L2_NORMALIZATION, dtypes=["float32", *BYTES])
+@formula_rule("L2_NORMALIZATION", 2, options=schema.L2_NORMALIZATION, dtypes=["float32", *BYTES])
 def _l2_normalization(c: Context, x: Term) -> Term:
     if c.options["activation"]:
         raise UnsupportedModel("a fused activation is not supported here, as in LiteRT")
     expect_float_or_quantized(x.value.type, c.output)
     output = c.output if x.element.is_float else _required_output(c, 1 / 128, x.element.limits[0] + 128)
-    return layers.l2_normalize(x, -1, output)
+    return l2_normalize(x, -1, output)
 
 
 def _required_output(c: Context, scale: float, zero_point: int) -> Element:
@@ -148,10 +154,10 @@ def _required_output(c: Context, scale: float, zero_point: int) -> Element:
     return needed
 
 
-@composite("LOCAL_RESPONSE_NORMALIZATION", 1, options=schema.LOCAL_RESPONSE_NORMALIZATION, dtypes=["float32"])
+@formula_rule("LOCAL_RESPONSE_NORMALIZATION", 1, options=schema.LOCAL_RESPONSE_NORMALIZATION, dtypes=["float32"])
 def _local_response_normalization(c: Context, x: Term) -> Term:
     expect_rank("input", x.value.type, 4)
     if c.options["radius"] < 0:
         raise InvalidModel(f"the radius must not be negative, but is {c.options['radius']}")
     parameters = (x.constant(c.options[name]) for name in ("bias", "alpha", "beta"))
-    return layers.local_response_normalize(x, 3, c.options["radius"], *parameters)
+    return local_response_normalize(x, 3, c.options["radius"], *parameters)

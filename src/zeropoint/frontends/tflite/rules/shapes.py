@@ -7,12 +7,11 @@ import numpy as np
 from zeropoint import limits, ops
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.tflite import schema
-from zeropoint.frontends.tflite.composite import composite, copied, is_named, warn_if_unlike
 from zeropoint.frontends.tflite.context import Context, rule
+from zeropoint.frontends.tflite.formula_rules import formula_rule
 from zeropoint.ir import Value
 from zeropoint.ops.checks import expect_shape, normalize_axis
-from zeropoint.ops.composites import batch_to_space, space_to_batch
-from zeropoint.ops.rearranging import depth_to_space, space_to_depth, tile
+from zeropoint.ops.formulas.rearranging import batch_to_space, depth_to_space, space_to_batch, space_to_depth, tile
 from zeropoint.ops.terms import Term
 
 
@@ -37,11 +36,11 @@ def _reshape(c: Context) -> Value:
         total = math.prod(filter(None, x.shape)) if 0 in shape else x.type.size
         if (known := -math.prod(filter(None, shape))) > 0 and total % known == 0:
             shape[shape.index(-1)] = total // known
-    warn_if_unlike(c, x.element, c.output)
+    c.warn_if_unlike(x.element, c.output)
     return c.builder.apply(ops.Reshape(tuple(shape)), x)
 
 
-@composite("SQUEEZE", 2, options=schema.SQUEEZE)
+@formula_rule("SQUEEZE", 2, options=schema.SQUEEZE)
 def _squeeze(c: Context, x: Term) -> Term:
     ones = {axis for axis, size in enumerate(x.shape) if size == 1}
     axes = {normalize_axis(axis, len(x.shape)) for axis in c.options["squeeze_dims"] or ones}
@@ -50,35 +49,35 @@ def _squeeze(c: Context, x: Term) -> Term:
     return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in axes))
 
 
-@composite("EXPAND_DIMS", 1, 2)
+@formula_rule("EXPAND_DIMS", 1, 2)
 def _expand_dims(c: Context, x: Term, _: Term) -> Term:
     axis = normalize_axis(c.integers(1, "axis", 1)[0], len(x.shape) + 1)
     return x.reshape(*x.shape[:axis], 1, *x.shape[axis:])
 
 
-@composite("TRANSPOSE", 9, 2)
+@formula_rule("TRANSPOSE", 9, 2)
 def _transpose(c: Context, x: Term, _: Term) -> Term:
     rank = len(x.shape)
     return x.transpose(*(normalize_axis(axis, rank) for axis in c.integers(1, "permutation", rank)))
 
 
-@composite("TILE", 3, 2)
+@formula_rule("TILE", 3, 2)
 def _tile(c: Context, x: Term, _: Term) -> Term:
     return tile(x, c.integers(1, "multiples"))
 
 
-@composite("BROADCAST_TO", 5, 2)
+@formula_rule("BROADCAST_TO", 5, 2)
 def _broadcast_to(c: Context, x: Term, _: Term) -> Term:
     return x.broadcast(*c.integers(1, "shape"))
 
 
-@composite("DEPTH_TO_SPACE", 2, options=schema.DEPTH_TO_SPACE)
-@composite("SPACE_TO_DEPTH", 2, options=schema.SPACE_TO_DEPTH)
+@formula_rule("DEPTH_TO_SPACE", 2, options=schema.DEPTH_TO_SPACE)
+@formula_rule("SPACE_TO_DEPTH", 2, options=schema.SPACE_TO_DEPTH)
 def _depth_and_space(c: Context, x: Term) -> Term:
-    return (depth_to_space if is_named(c, "DEPTH_TO_SPACE") else space_to_depth)(x, c.options["block_size"])
+    return (depth_to_space if c.name == "DEPTH_TO_SPACE" else space_to_depth)(x, c.options["block_size"])
 
 
-@composite("DENSIFY", 1)
+@formula_rule("DENSIFY", 1)
 def _densify(c: Context, x: Term) -> Term:
     """A sparse constant is already dense once it has been read."""
     return x
@@ -93,7 +92,7 @@ def _concatenation(c: Context) -> Value:
         x = x if x.shape else c.builder.apply(ops.Reshape((1,)), x)
         if x.type.dtype == c.output.dtype == np.uint8 and x.element != c.output:
             return c.builder.apply(ops.RequantizeInFloat(c.output), x)
-        return c.like_output(x) if x.type.dtype == np.int8 else copied(c, x)
+        return c.like_output(x) if x.type.dtype == np.int8 else c.copied(x)
 
     return c.builder.apply(ops.Concatenate(c.options["axis"]), *map(part, c.inputs()))
 
@@ -112,7 +111,7 @@ def _pack(c: Context) -> Value:
 @rule("PADV2", 6, (2, 3))
 def _pad(c: Context) -> Value:
     """The new cells hold the third input, or else the output's zero point."""
-    x, value = copied(c, c.input(0)), None
+    x, value = c.copied(c.input(0)), None
     if c.optional(2):
         if c.like_output(c.input(2)).type.size != 1:
             raise InvalidModel(f"the padding value must be one number, not {c.input(2).type}")
@@ -131,10 +130,10 @@ def _mirror_pad(c: Context) -> Value:
 @rule("BATCH_TO_SPACE_ND", 4, 3)
 def _batch_to_space(c: Context) -> Value:
     x, block = c.like_output(c.input(0)), c.integers(1, "block shape")
-    return batch_to_space(c.builder, x, block, _margins(c, 2, "crops", len(block)))
+    return batch_to_space(Term(c.builder, x), block, _margins(c, 2, "crops", len(block))).value
 
 
 @rule("SPACE_TO_BATCH_ND", 4, 3)
 def _space_to_batch(c: Context) -> Value:
     x, block = c.like_output(c.input(0)), c.integers(1, "block shape")
-    return space_to_batch(c.builder, x, block, _margins(c, 2, "paddings", len(block)))
+    return space_to_batch(Term(c.builder, x), block, _margins(c, 2, "paddings", len(block))).value

@@ -5,14 +5,14 @@ import itertools
 from zeropoint import ops
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.tflite import schema
-from zeropoint.frontends.tflite.composite import composite
 from zeropoint.frontends.tflite.context import Context
+from zeropoint.frontends.tflite.formula_rules import formula_rule
 from zeropoint.ops.checks import INDICES, expect_dtype, normalize_axis
-from zeropoint.ops.indexing import slice_at, update_slice
+from zeropoint.ops.formulas.indexing import slice_at, update_slice
 from zeropoint.ops.terms import Term
 
 
-@composite("SLICE", 8, 3)
+@formula_rule("SLICE", 8, 3)
 def _slice(c: Context, x: Term, starts: Term, size: Term) -> Term:
     """A size of -1 reaches to the end. Other sizes fix the result's shape, so the start may then vary freely."""
     rank = len(x.shape)
@@ -28,14 +28,14 @@ def _slice(c: Context, x: Term, starts: Term, size: Term) -> Term:
     return x.apply(ops.Slice(tuple(ranges)))
 
 
-@composite("DYNAMIC_UPDATE_SLICE", 6, 3)
+@formula_rule("DYNAMIC_UPDATE_SLICE", 6, 3)
 def _dynamic_update_slice(c: Context, x: Term, update: Term, starts: Term) -> Term:
     expect_dtype("start", starts.element, INDICES)
     update = Term(c.builder, c.stored(update.value, x.element))
     return update_slice(x, update, starts) if x.shape or update.shape else update
 
 
-@composite("STRIDED_SLICE", 8, 4, schema.STRIDED_SLICE)
+@formula_rule("STRIDED_SLICE", 8, 4, schema.STRIDED_SLICE)
 def _strided_slice(c: Context, x: Term, *operands: Term) -> Term:
     """NumPy's basic indexing. Bit i of each mask says what kind of entry i is."""
     starts = c.integers(1, "start")
@@ -70,7 +70,7 @@ def _strided_slice(c: Context, x: Term, *operands: Term) -> Term:
     return x.apply(ops.Slice((*ranges, *map(range, rest)))).reshape(*shape, *rest)
 
 
-@composite("REVERSE_V2", 4, 2)
+@formula_rule("REVERSE_V2", 4, 2)
 def _reverse(c: Context, x: Term, axes: Term) -> Term:
     turned = {normalize_axis(axis, len(x.shape)) for axis in c.integers(1, "list of axes")}
     return x.apply(ops.Slice(tuple(range(n)[:: -1 if axis in turned else 1] for axis, n in enumerate(x.shape))))
@@ -82,7 +82,7 @@ def _count_of_parts(c: Context) -> int:
     return len(c.record.outputs)
 
 
-@composite("SPLIT", 5, 2, schema.SPLIT)
+@formula_rule("SPLIT", 5, 2, schema.SPLIT)
 def _split(c: Context, _: Term, x: Term) -> list[Term]:
     axis, count = normalize_axis(c.integers(0, "axis", 1)[0], len(x.shape)), _count_of_parts(c)
     if x.shape[axis] % count:
@@ -90,7 +90,7 @@ def _split(c: Context, _: Term, x: Term) -> list[Term]:
     return x.split(axis, count)
 
 
-@composite("SPLIT_V", 3, 3, schema.SPLIT_V)
+@formula_rule("SPLIT_V", 3, 3, schema.SPLIT_V)
 def _split_v(c: Context, x: Term, *operands: Term) -> list[Term]:
     axis = normalize_axis(c.integers(2, "axis", 1)[0], len(x.shape))
     given = c.integers(1, "list of sizes", _count_of_parts(c))
@@ -100,7 +100,7 @@ def _split_v(c: Context, x: Term, *operands: Term) -> list[Term]:
     return [x.take(axis, range(*ends)) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
 
 
-@composite("UNPACK", 6, 1, schema.UNPACK)
+@formula_rule("UNPACK", 6, 1, schema.UNPACK)
 def _unpack(c: Context, x: Term) -> list[Term]:
     axis = normalize_axis(c.options["axis"], c.like_output(x.value).type.rank)
     if not c.options["num"] == x.shape[axis] == len(c.record.outputs):

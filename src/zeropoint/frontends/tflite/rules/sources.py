@@ -8,25 +8,25 @@ from zeropoint import ops
 from zeropoint.arithmetic import Element
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.tflite import schema
-from zeropoint.frontends.tflite.composite import composite
 from zeropoint.frontends.tflite.context import Context
+from zeropoint.frontends.tflite.formula_rules import formula_rule
 from zeropoint.ops.checks import INDICES, expect_dtype, expect_rank, expect_same_dtype
-from zeropoint.ops.indexing import filled
+from zeropoint.ops.formulas.indexing import filled
 from zeropoint.ops.terms import Term, join
 
 
-@composite("SHAPE", 1, options=schema.SHAPE)
+@formula_rule("SHAPE", 1, options=schema.SHAPE)
 def _shape(c: Context, x: Term) -> Term:
     expect_dtype("output", c.output, INDICES)
     return x.constant(np.array(x.shape), c.output.dtype)
 
 
-@composite("RANK", 1)
+@formula_rule("RANK", 1)
 def _rank(c: Context, x: Term) -> Term:
     return x.constant(len(x.shape), np.int32)
 
 
-@composite("BROADCAST_ARGS", 1, 2, dtypes=INDICES)
+@formula_rule("BROADCAST_ARGS", 1, 2, dtypes=INDICES)
 def _broadcast_args(c: Context, first: Term, second: Term) -> Term:
     shapes = [c.integers(position, "shape")[::-1] for position in (0, 1)]
     sizes = [{*shapes[0][axis : axis + 1], *shapes[1][axis : axis + 1]} - {1} for axis in range(max(map(len, shapes)))]
@@ -35,18 +35,18 @@ def _broadcast_args(c: Context, first: Term, second: Term) -> Term:
     return first.constant(np.array([max(options, default=1) for options in reversed(sizes)]))
 
 
-@composite("FILL", 5, 2)
+@formula_rule("FILL", 5, 2)
 def _fill(c: Context, shape: Term, value: Term) -> Term:
     expect_rank("value", value.value.type, 0)
     return value.broadcast(*c.integers(0, "shape"))
 
 
-@composite("ZEROS_LIKE", 1, dtypes=["float32", "int8", *INDICES])
+@formula_rule("ZEROS_LIKE", 1, dtypes=["float32", "int8", *INDICES])
 def _zeros_like(c: Context, x: Term) -> Term:
     return filled(x, 0, Element(x.element.dtype), x.shape)
 
 
-@composite("RANGE", 2, 3, dtypes=["float32", *INDICES])
+@formula_rule("RANGE", 2, 3, dtypes=["float32", *INDICES])
 def _range(c: Context, start: Term, limit: Term, delta: Term) -> Term:
     """Each value is the one before plus the step, so floats gather rounding errors."""
     for role, x in [("start", start), ("limit", limit), ("step", delta)]:

@@ -9,13 +9,13 @@ from zeropoint import ops
 from zeropoint.arithmetic import Activation
 from zeropoint.frontends import cells
 from zeropoint.frontends.program import LeadingRows
-from zeropoint.frontends.tflite.context import RULES, Context, variant
+from zeropoint.frontends.tflite.context import RULES, Context
 from zeropoint.frontends.tflite.rules.recurrent import LSTM_ROLES, Operands
-from zeropoint.frontends.tflite.variants import usual
+from zeropoint.frontends.tflite.variants import usual, variant
 from zeropoint.ir import Value
 from zeropoint.ops.checks import expect_per_tensor
 from zeropoint.ops.fixed_point import FixedPointLogistic, FixedPointTanh
-from zeropoint.ops.layered_lstm import layered_lstm
+from zeropoint.ops.formulas.tflm_lstm import tflm_lstm
 
 
 @variant("tflm", "ADD")
@@ -30,7 +30,7 @@ def _sum(c: Context) -> Value:
 def _sigmoid(c: Context) -> Value:
     if c.output.dtype != np.int8:
         return usual(c)
-    op = FixedPointLogistic if c.record.origin.name == "LOGISTIC" else FixedPointTanh
+    op = FixedPointLogistic if c.name == "LOGISTIC" else FixedPointTanh
     return c.builder.apply(op(c.output), c.input(0))
 
 
@@ -52,6 +52,6 @@ def _lstm(c: Context) -> Value | LeadingRows | Sequence[Value | LeadingRows]:
     if x.element.dtype == np.int8 and not c.options["diagonal"]:
         layer, output, cell = cells.lstm_layer(operands, [x])
         if len(layer.gates) == 4 and not (layer.projection or any(g.peephole or g.norm for g in layer.gates.values())):
-            outputs, *states = layered_lstm(x, layer, output, cell)
+            outputs, *states = tflm_lstm(x, layer, output, cell)
             return [term.value for term in (cells.in_order(operands, outputs), *states)]
-    return RULES[c.record.origin.name].translate(c)
+    return RULES[c.name].translate(c)

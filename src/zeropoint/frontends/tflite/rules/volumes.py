@@ -9,7 +9,7 @@ from zeropoint.frontends.tflite.context import Context, rule
 from zeropoint.frontends.tflite.rules.windows import window_padding
 from zeropoint.ir import Value
 from zeropoint.ops.checks import expect_dtype, expect_positive, expect_rank
-from zeropoint.ops.terms import Term, join
+from zeropoint.ops.terms import join
 from zeropoint.ops.window import Window
 
 _CONV_3D = schema.Options(
@@ -25,7 +25,7 @@ _CONV_3D = schema.Options(
 
 @rule("CONV_3D", 1, (2, 3), _CONV_3D)
 def _conv_3d(c: Context) -> Value:
-    x, weights = (Term(c.builder, c.input(position)) for position in (0, 1))
+    x, weights = (c.term(position) for position in (0, 1))
     expect_dtype("input", x.element, ["float32"])
     batch, depth, height, width, channels = expect_rank("input", x.value.type, 5)
     taps, rows, columns, inputs, outputs = expect_rank("weights", weights.value.type, 5)
@@ -45,6 +45,6 @@ def _conv_3d(c: Context) -> Value:
     padding = window_padding(c, (height, width), (rows, columns), c.pair("dilation"))
     op = ops.Conv2D(activation=c.activation, stride=c.pair("stride"), dilation=c.pair("dilation"), padding=padding)
     filters = weights.transpose(4, 1, 2, 0, 3).reshape(outputs, rows, columns, taps * channels)
-    bias = Term(c.builder, c.input(2)) if c.optional(2) else x.constant(np.zeros(limits.table(outputs)))
+    bias = c.term(2) if c.optional(2) else x.constant(np.zeros(limits.table(outputs)))
     y = images.apply(op, filters, bias)
     return y.reshape(batch, count, *y.shape[1:]).value

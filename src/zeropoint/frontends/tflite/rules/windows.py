@@ -3,11 +3,10 @@
 from zeropoint import ops
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.tflite import schema
-from zeropoint.frontends.tflite.composite import copied, is_named
 from zeropoint.frontends.tflite.context import Context, rule
 from zeropoint.ir import Value
 from zeropoint.ops.checks import expect_dtype, expect_positive, expect_rank
-from zeropoint.ops.layers import l2_pool
+from zeropoint.ops.formulas.normalizations import l2_pool
 from zeropoint.ops.terms import Term
 from zeropoint.ops.window import NO_PADDING, Padding, Pair
 
@@ -31,9 +30,9 @@ def window_padding(c: Context, image: Pair, size: Pair, dilation: Pair = (1, 1))
 @rule("L2_POOL_2D", 1, 1, schema.POOL_2D)
 @rule("MAX_POOL_2D", 3, 1, schema.POOL_2D)
 def _pool(c: Context) -> Value:
-    pool = ops.MaxPool2D if c.record.origin.name == "MAX_POOL_2D" else ops.AveragePool2D
+    pool = ops.MaxPool2D if c.name == "MAX_POOL_2D" else ops.AveragePool2D
     # The stored values are pooled as they are, and then clamped in the output's quantization.
-    x, size = copied(c, c.input(0)), c.pair("filter")
+    x, size = c.copied(c.input(0)), c.pair("filter")
     expect_positive("window size", size)
     image = image_size(x)
     padding = window_padding(c, image, size)
@@ -45,7 +44,7 @@ def _pool(c: Context) -> Value:
 
     (rows, vertical), (columns, horizontal) = trimmed(0), trimmed(1)
     op = pool((rows, columns), c.pair("stride"), (vertical, horizontal), c.activation)
-    if isinstance(op, ops.AveragePool2D) and is_named(c, "L2_POOL_2D"):
+    if isinstance(op, ops.AveragePool2D) and c.name == "L2_POOL_2D":
         expect_dtype("input", x.type, ["float32"])
         return l2_pool(Term(c.builder, x), op).value
     return c.builder.apply(op, x)
@@ -54,9 +53,9 @@ def _pool(c: Context) -> Value:
 @rule("RESIZE_BILINEAR", 4, 2, schema.RESIZE_BILINEAR)
 @rule("RESIZE_NEAREST_NEIGHBOR", 4, 2, schema.RESIZE_NEAREST_NEIGHBOR)
 def _resize(c: Context) -> Value:
-    x = copied(c, c.input(0))
+    x = c.copied(c.input(0))
     height, width = c.integers(1, "new size", 2)
     corners = c.options["align_corners"], c.options["half_pixel_centers"]
-    if c.record.origin.name == "RESIZE_NEAREST_NEIGHBOR":
+    if c.name == "RESIZE_NEAREST_NEIGHBOR":
         return c.builder.apply(ops.ResizeNearest((height, width), *corners), x)
     return c.builder.apply(ops.ResizeBilinear((height, width), *corners, fixed_point=x.type.dtype.kind == "i"), x)

@@ -10,13 +10,20 @@ import numpy as np
 
 from zeropoint import ops
 from zeropoint.arithmetic import LITERT, Element, Rounding
-from zeropoint.frontends.tflite.context import Context, variant
-from zeropoint.frontends.tflite.variants import usual
+from zeropoint.frontends.tflite.context import Context
+from zeropoint.frontends.tflite.variants import usual, variant
 from zeropoint.ir import Value
 from zeropoint.ops.checks import BYTES
-from zeropoint.ops.shortcuts import ShortAdd, ShortBilinear, ShortRequantize, ShortSoftmax, ShortSubtract, WideLogistic
 from zeropoint.ops.softmax import probabilities
 from zeropoint.ops.terms import Term
+from zeropoint.ops.xnnpack import (
+    AddRoundedOnce,
+    LogisticInFloat64,
+    RequantizeIn256ths,
+    ResizeBilinear11Bit,
+    SoftmaxByReciprocal,
+    SubtractRoundedOnce,
+)
 
 
 def _is_bytes(element: Element) -> bool:
@@ -72,7 +79,7 @@ def _batch_matmul(c: Context) -> Value:
 def _sum(c: Context) -> Value:
     if not (_on_bytes(c, 0, 1) and all(2**-10 <= _ratio(c, position) < 256 for position in (0, 1))):
         return usual(c)
-    op = ShortAdd if c.record.origin.name == "ADD" else ShortSubtract
+    op = AddRoundedOnce if c.name == "ADD" else SubtractRoundedOnce
     return _activated(c, lambda c: c.builder.apply(op(c.output, c.activation), *c.inputs()))
 
 
@@ -85,11 +92,11 @@ def _product(c: Context) -> Value:
 
 @variant("xnnpack", "QUANTIZE")
 def _quantize(c: Context) -> Value:
-    x = Term(c.builder, c.input(0))
+    x = c.term(0)
     if x.element.dtype == np.float32 and _is_bytes(c.output):
         return _rounded(c, x * float(1 / np.float32(c.output.scale)), c.output.zero_point)
     if _on_bytes(c, 0) and 2**-8 <= _ratio(c, 0) <= 128:
-        return x.apply(ShortRequantize(c.output)).value
+        return x.apply(RequantizeIn256ths(c.output)).value
     return usual(c)
 
 
@@ -99,11 +106,11 @@ def _leaky_relu(c: Context) -> Value:
     if _on_bytes(c, 0) and 2**-8 <= _ratio(c, 0) <= 128:
         negative = _ratio(c, 0) * np.float32(slope)
         if abs(negative) >= 2**-8 and 2**-8 - 128 <= negative <= 128:
-            return c.builder.apply(ShortRequantize(c.output, slope), c.input(0))
+            return c.builder.apply(RequantizeIn256ths(c.output, slope), c.input(0))
     return usual(c)
 
 
-_FUNCTIONS = {"LOGISTIC": WideLogistic(), "TANH": ops.Tanh(), "ELU": ops.Elu()}
+_FUNCTIONS = {"LOGISTIC": LogisticInFloat64(), "TANH": ops.Tanh(), "ELU": ops.Elu()}
 
 
 @variant("xnnpack", "LOGISTIC")
@@ -112,7 +119,7 @@ _FUNCTIONS = {"LOGISTIC": WideLogistic(), "TANH": ops.Tanh(), "ELU": ops.Elu()}
 def _function(c: Context) -> Value:
     if not _on_bytes(c, 0):
         return usual(c)
-    real = Term(c.builder, c.input(0)).apply(ops.Dequantize()).apply(_FUNCTIONS[c.record.origin.name])
+    real = c.term(0).apply(ops.Dequantize()).apply(_FUNCTIONS[c.name])
     return _rounded(c, real * float(1 / np.float32(c.output.scale)) + c.output.zero_point)
 
 
@@ -120,12 +127,12 @@ def _function(c: Context) -> Value:
 @variant("xnnpack", "SUM")
 def _reduction(c: Context) -> Value:
     """The stored values are added up, and both zero points go into one float32 offset."""
-    x, axes = Term(c.builder, c.input(0)), c.input(1)
+    x, axes = c.term(0), c.input(1)
     if not (_on_bytes(c, 0) and x.shape and x.value.type.size and axes.data is not None and axes.type.size):
         return usual(c)
     op = ops.Sum(tuple(c.integers(1, "list of axes")), c.options["keep_dims"])
     count = np.float32(op.count(x.shape))
-    factor = _ratio(c, 0) * (1 / count if c.record.origin.name == "MEAN" else 1)
+    factor = _ratio(c, 0) * (1 / count if c.name == "MEAN" else 1)
     offset = c.output.zero_point - count * x.element.zero_point * factor
     return _rounded(c, x.cast(np.int32).apply(op).cast(np.float32) * float(factor) + float(offset))
 
@@ -135,7 +142,7 @@ def _resize(c: Context) -> Value:
     if not _on_bytes(c, 0) or c.input(1).data is None:
         return usual(c)
     height, width = c.integers(1, "new size", 2)
-    op = ShortBilinear((height, width), c.options["align_corners"], c.options["half_pixel_centers"])
+    op = ResizeBilinear11Bit((height, width), c.options["align_corners"], c.options["half_pixel_centers"])
     return c.builder.apply(op, c.input(0))
 
 
@@ -145,4 +152,4 @@ def _softmax(c: Context) -> Value:
     if not _is_bytes(c.input(0).element):
         return usual(c)
     output = c.output if c.output.dtype == np.int8 else probabilities(c.output.dtype)
-    return c.builder.apply(ShortSoftmax(c.options["beta"], output), c.input(0))
+    return c.builder.apply(SoftmaxByReciprocal(c.options["beta"], output), c.input(0))

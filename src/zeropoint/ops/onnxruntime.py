@@ -1,6 +1,6 @@
-"""Ops whose float32 steps decide an integer result, and so are defined down to the order of those steps.
+"""What onnxruntime's x86-64 kernels compute for its QLinear operators.
 
-They are what onnxruntime's x86-64 kernels compute for its QLinear operators.
+Their float32 steps decide an integer result, so they are defined down to the order of those steps.
 """
 
 import math
@@ -9,7 +9,7 @@ import numpy as np
 
 from zeropoint.arithmetic import Element
 from zeropoint.arithmetic.fused import fused_multiply_add
-from zeropoint.errors import InvalidModel
+from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.ir import Op, Tensor, TensorType, define_op
 from zeropoint.ops.binary import Add
 from zeropoint.ops.checks import expect_dtype, expect_quantized
@@ -92,6 +92,8 @@ class SoftmaxInFloat(Op):
         expect_quantized("output", self.output)
         if x.rank == 0:
             raise InvalidModel("a softmax needs an axis, but the input is a scalar")
+        if self.output.scale < np.finfo(np.float32).tiny:  # `steps` would overflow.
+            raise UnsupportedModel(f"the output scale {self.output.scale:.6g} is too small")
         return TensorType(self.output, x.shape)
 
     def reference(self, x: Tensor) -> np.ndarray:

@@ -5,15 +5,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from zeropoint.arithmetic import Element, Quantization, Rounding
+from zeropoint.arithmetic import Element, Rounding
 from zeropoint.arithmetic.sigmoids import logistic_table, tanh_table
 from zeropoint.errors import InvalidModel
 from zeropoint.ops.contraction import FullyConnected
-from zeropoint.ops.conversion import Requantize
-from zeropoint.ops.layers import centered, saturate
-from zeropoint.ops.movement import GatherNd, Reinterpret
+from zeropoint.ops.formulas.elementwise import centered, rescaled, saturate
+from zeropoint.ops.formulas.recurrent import Gate, Lstm
+from zeropoint.ops.movement import GatherNd
 from zeropoint.ops.powers import DivideBySqrt
-from zeropoint.ops.recurrent import Gate, Lstm
 from zeropoint.ops.reduction import Sum
 from zeropoint.ops.selection import Compare, Relation, Select
 from zeropoint.ops.terms import Term, join
@@ -27,12 +26,6 @@ GATE_SCALE = 2.0**-12
 def products(x: Term, weights: Term, bias: Term | None = None) -> Term:
     """(x - x_zero) @ (weights - w_zero).T + bias"""
     return x.apply(FullyConnected(Element(np.int32)), weights, bias or x.constant(np.zeros(weights.shape[0]), np.int32))
-
-
-def rescaled(x: Term, real: float | np.floating, rounding: Rounding = Rounding.DOUBLE) -> Term:
-    """x * real, for a real that is rounded to float32."""
-    scaled = x.apply(Reinterpret(Element(np.int32, Quantization(real))))
-    return scaled.apply(Requantize(Element(np.int32, Quantization(1)), rounding)).apply(Reinterpret(x.element))
 
 
 def _shifted(x: Term, bits: int) -> Term:
@@ -49,6 +42,7 @@ def _gate_value(name: str, total: Term) -> Term:
 
 
 def ratio(a: float, b: float, output: float) -> np.floating:
+    """a * b / output in float32, as the kernels of the recurrent layers form their multipliers."""
     with np.errstate(over="ignore"):
         return np.float32(a) * np.float32(b) / np.float32(output)
 
@@ -62,9 +56,8 @@ def _layer_norm(x: Term, norm: Term, bias: Term, guarded: bool) -> Term:
     if guarded and (guard := int(np.minimum(np.float32(10000) * np.float32(norm.element.scale), 2**30))) > 1:
         variance = variance.apply(Compare(Relation.LESS), 1).apply(Select(), variance.constant(guard), variance)
     standard = (x * 2**10 - mean.cast(np.int32)).apply(DivideBySqrt(), variance.cast(np.int32))
-    return rescaled(_shifted(standard * centered(norm) + bias.cast(np.int32), 10), norm.element.scale * 2**12).apply(
-        _INT16
-    )
+    weighted = _shifted(standard * centered(norm) + bias.cast(np.int32), 10)
+    return rescaled(weighted, norm.element.scale * 2**12).apply(_INT16)
 
 
 def clip_bounds(limit: float, element: Element) -> tuple[int, int]:

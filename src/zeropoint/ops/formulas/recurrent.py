@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from zeropoint.arithmetic import Activation
-from zeropoint.ops.layers import activate, standardize
+from zeropoint.ops.formulas.elementwise import activate
+from zeropoint.ops.formulas.normalizations import standardize
 from zeropoint.ops.reduction import Sum
 from zeropoint.ops.scan import scan
 from zeropoint.ops.terms import Term, join

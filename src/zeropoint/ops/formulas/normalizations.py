@@ -1,4 +1,4 @@
-"""Normalizations and other layers, as formulas over simpler ops. They take float32 unless they say otherwise."""
+"""Normalizations. They take float32 unless they say otherwise."""
 
 import dataclasses
 import math
@@ -7,56 +7,15 @@ import numpy as np
 
 from zeropoint.arithmetic import Activation, Element, Rounding
 from zeropoint.arithmetic.fixed_point import INT32_MAX, shift_right_away
-from zeropoint.errors import InvalidModel
-from zeropoint.ops.conversion import Cast, Requantize
-from zeropoint.ops.matmul import BatchMatMul
+from zeropoint.ops.formulas.elementwise import activate, centered, rescaled, saturate
 from zeropoint.ops.movement import GatherNd, Pad
 from zeropoint.ops.pooling import AveragePool2D
 from zeropoint.ops.powers import DivideBySqrt, LogOfSum, Power
 from zeropoint.ops.reduction import Mean, ReduceMax, Sum
-from zeropoint.ops.selection import Compare, Maximum, Minimum, PRelu, Relation, Select
+from zeropoint.ops.selection import Maximum, Minimum
 from zeropoint.ops.softmax import Softmax
 from zeropoint.ops.terms import Term
-from zeropoint.ops.unary import Clamp, Exp, Log, Sqrt
-
-_INT32 = Element(np.int32)
-
-
-def centered(x: Term) -> Term:
-    """A quantized tensor's stored values less its zero point, as plain int32."""
-    wide = x.cast(np.int32)
-    return wide - x.element.zero_point if x.element.zero_point else wide
-
-
-def saturate(x: Term, output: Element) -> Term:
-    """Plain integers as the stored values of a narrower type."""
-    return x.apply(Clamp(*output.limits)).apply(Cast(output))
-
-
-def rescaled(x: Term, real: float, rounding: Rounding, output: Element = _INT32) -> Term:
-    """(x - x_zero) * real + the output's zero point, for integers."""
-    return x.apply(Requantize(output, rounding, float(real)))
-
-
-def negative(x: Term) -> Term:
-    """-x on stored values. Integers wrap."""
-    is_narrow = x.element.dtype.itemsize == 1
-    return (x.cast(np.int32 if is_narrow else x.element.dtype) * -1).cast(x.element.dtype)
-
-
-def sign(x: Term) -> Term:
-    """-1, 0 or 1. A NaN stays."""
-    positive = x.apply(Compare(Relation.GREATER), 0).apply(Select(), x.constant(1), x)
-    return x.apply(Compare(Relation.LESS), 0).apply(Select(), x.constant(-1), positive)
-
-
-def leaky_relu(x: Term, alpha: float) -> Term:
-    return x.apply(PRelu(), alpha)
-
-
-def activate(x: Term, activation: Activation) -> Term:
-    """An activation on its own, for any element type."""
-    return x if activation is Activation.NONE else x.apply(Clamp(*activation.bounds(x.element)))
+from zeropoint.ops.unary import Exp, Log, Sqrt
 
 
 def standardize(x: Term, axes: tuple[int, ...], epsilon: Term | float) -> Term:
@@ -111,16 +70,3 @@ def fixed_point_log_softmax(x: Term, output: Element) -> Term:
     exponents, floor = Softmax().exponents(x.element), -17 << 26
     exponents = np.pad(np.maximum(exponents, floor), (0, 256 - exponents.size), constant_values=floor)
     return rescaled(by_distance(exponents) - total.apply(LogOfSum()), 2.0**-22, Rounding.FLOAT64, output)
-
-
-def batch_matmul(a: Term, b: Term, output: Element, rounding: Rounding) -> Term:
-    """y[..., m, n] = sum over k of a[..., m, k] * b[..., k, n], for floats, int32 or quantized bytes."""
-    (*batch, rows, depth), columns = a.shape, b.shape[-1]
-    if b.shape != (*batch, depth, columns):
-        raise InvalidModel(
-            f"matrices of {rows}x{depth} in a batch of {batch} cannot be multiplied by "
-            f"matrices of {b.shape[-2]}x{columns} in a batch of {list(b.shape[:-2])}"
-        )
-    if output.is_float or output.is_quantized:
-        return a.apply(BatchMatMul(output, rounding), b)
-    return (a.reshape(*batch, rows, depth, 1) * b.reshape(*batch, 1, depth, columns)).apply(Sum((-2,)))

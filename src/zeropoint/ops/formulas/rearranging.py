@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 
 from zeropoint.errors import InvalidModel
-from zeropoint.ops.broadcast import Broadcast
+from zeropoint.ir import Shape
 from zeropoint.ops.checks import expect_positive, expect_rank
-from zeropoint.ops.movement import GatherNd
+from zeropoint.ops.movement import Broadcast, GatherNd, Pad, Slice
 from zeropoint.ops.terms import Term
+
+Margins = Sequence[tuple[int, int]]
+"""(before, after) for each block axis."""
 
 
 def _around(x: Term, axis: int) -> tuple[int, int, int]:
@@ -34,6 +37,56 @@ def space_to_depth(x: Term, block: int) -> Term:
         raise InvalidModel(f"a {height}x{width} image does not divide into blocks of {block}x{block}")
     rows = x.reshape(batch * height // block, block, width // block, block * depth).transpose(0, 2, 1, 3)
     return rows.reshape(batch, height // block, width // block, block * block * depth)
+
+
+def _split_axes(x: Term, block: Sequence[int], margins: Margins, role: str) -> tuple[int, Shape, Shape]:
+    """The batch, the sizes of the block axes that follow it, and those of the remaining axes."""
+    expect_positive("block shape", block)
+    if len(block) >= len(x.shape):
+        raise InvalidModel(f"shape {list(x.shape)} has no room for a batch axis and {len(block)} block axes")
+    if len(margins) != len(block) or any(min(pair) < 0 for pair in margins):
+        raise InvalidModel(f"the {role} must be {len(block)} pairs, none negative, not {[list(m) for m in margins]}")
+    return x.shape[0], x.shape[1 : 1 + len(block)], x.shape[1 + len(block) :]
+
+
+def batch_to_space(x: Term, block: Sequence[int], crops: Margins | None = None) -> Term:
+    """y[b, i * block + r - crop_before, ...] = x[r * batch + b, i, ...], where r counts a block's cells."""
+    crops = [(0, 0)] * len(block) if crops is None else crops
+    stacked, space, rest = _split_axes(x, block, crops, "crops")
+    batch, remainder = divmod(stacked, math.prod(block))
+    if remainder:
+        raise InvalidModel(f"a batch of {stacked} does not divide into blocks of {list(block)}")
+    grown = tuple(size * cells for size, cells in zip(space, block, strict=True))
+    if any(sum(pair) > size for pair, size in zip(crops, grown, strict=True)):
+        raise InvalidModel(f"the crops {[list(pair) for pair in crops]} exceed the sizes {list(grown)}")
+
+    n = len(block)
+    interleaved = (axis for i in range(n) for axis in (n + 1 + i, i))
+    y = x.reshape(*block, batch, *space, math.prod(rest))
+    y = y.transpose(n, *interleaved, 2 * n + 1)
+    y = y.reshape(batch, *grown, *rest)
+    if not any(map(any, crops)):
+        return y
+    kept = (range(before, size - after) for (before, after), size in zip(crops, grown, strict=True))
+    return y.apply(Slice((range(batch), *kept, *map(range, rest))))
+
+
+def space_to_batch(x: Term, block: Sequence[int], paddings: Margins | None = None) -> Term:
+    """The inverse of `batch_to_space`. The padding holds the zero point."""
+    paddings = [(0, 0)] * len(block) if paddings is None else paddings
+    batch, _, rest = _split_axes(x, block, paddings, "paddings")
+    if any(map(any, paddings)):
+        x = x.apply(Pad(((0, 0), *paddings, *[(0, 0)] * len(rest))))
+    n = len(block)
+    padded = x.shape[1 : 1 + n]
+    if any(size % cells for size, cells in zip(padded, block, strict=True)):
+        raise InvalidModel(f"the padded sizes {list(padded)} do not divide into blocks of {list(block)}")
+    space = tuple(size // cells for size, cells in zip(padded, block, strict=True))
+
+    interleaved = (size for pair in zip(space, block, strict=True) for size in pair)
+    y = x.reshape(batch, *interleaved, math.prod(rest))
+    y = y.transpose(*range(2, 2 * n + 1, 2), 0, *range(1, 2 * n + 2, 2))
+    return y.reshape(batch * math.prod(block), *space, *rest)
 
 
 def shuffle_channels(x: Term, groups: int, axis: int) -> Term:

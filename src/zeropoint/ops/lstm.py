@@ -10,8 +10,8 @@ from zeropoint.arithmetic import Element
 from zeropoint.errors import InvalidModel
 from zeropoint.ir import Builder, Op, Tensor, TensorType, define_op
 from zeropoint.ops.checks import expect_dtype, expect_positive, expect_quantized, expect_rank, expect_shape
-from zeropoint.ops.quantized_lstm import GATE_SCALE, cell_fraction_bits, lstm_8x8_16
-from zeropoint.ops.recurrent import Gate, Lstm
+from zeropoint.ops.formulas.integer_lstm import GATE_SCALE, cell_fraction_bits, lstm_8x8_16
+from zeropoint.ops.formulas.recurrent import Gate, Lstm
 from zeropoint.ops.scan import scan
 from zeropoint.ops.terms import Term
 from zeropoint.ops.unary import Clamp

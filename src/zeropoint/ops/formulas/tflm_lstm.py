@@ -5,9 +5,9 @@ import numpy as np
 from zeropoint.arithmetic import Element, Quantization, Rounding
 from zeropoint.ops.binary import Multiply
 from zeropoint.ops.checks import expect_quantized
-from zeropoint.ops.layers import centered, rescaled
-from zeropoint.ops.quantized_lstm import GATE_SCALE, cell_fraction_bits, clip_bounds, products
-from zeropoint.ops.recurrent import Lstm
+from zeropoint.ops.formulas.elementwise import centered, rescaled
+from zeropoint.ops.formulas.integer_lstm import GATE_SCALE, cell_fraction_bits, clip_bounds, products
+from zeropoint.ops.formulas.recurrent import Lstm
 from zeropoint.ops.scan import scan
 from zeropoint.ops.terms import Term, join
 from zeropoint.ops.unary import Clamp, Logistic, Tanh
@@ -16,7 +16,7 @@ _SUM = Element(np.int16, Quantization(GATE_SCALE))
 _GATE = Element(np.int16, Quantization(2.0**-15))
 
 
-def layered_lstm(x: Term, layer: Lstm, output: Term, cell: Term) -> tuple[Term, ...]:
+def tflm_lstm(x: Term, layer: Lstm, output: Term, cell: Term) -> tuple[Term, ...]:
     """Every output, the last output and the last cell, for four plain gates and a sequence [time, batch, features]."""
     steps, batch, features = x.shape
     expect_quantized("output state", output.element, ["int8"])

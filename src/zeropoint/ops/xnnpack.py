@@ -1,4 +1,4 @@
-"""Cheaper forms of 8-bit ops, which fast runtimes compute in place of the reference ones."""
+"""The cheaper forms of 8-bit ops that XNNPACK and LiteRT's optimized kernels compute in place of the reference ones."""
 
 import math
 from dataclasses import field
@@ -19,7 +19,7 @@ from zeropoint.ops.unary import UnaryFunction, exp32
 
 
 @define_op
-class ShortAdd(Add):
+class AddRoundedOnce(Add):
     """y = (m_a * a + m_b * b) / 2^shift, rounded once with ties up. The larger multiplier has 21 bits."""
 
     def scaling(self, a: Element, b: Element, output: Element) -> tuple[int, list[Rescale], Requantizer]:
@@ -31,12 +31,12 @@ class ShortAdd(Add):
 
 
 @define_op
-class ShortSubtract(ShortAdd, Subtract):
-    """y = a - b, with the scaling of `ShortAdd`."""
+class SubtractRoundedOnce(AddRoundedOnce, Subtract):
+    """y = a - b, with the scaling of `AddRoundedOnce`."""
 
 
 @define_op
-class ShortRequantize(Elementwise):
+class RequantizeIn256ths(Elementwise):
     """y = x, times `slope` where it is negative. Both multipliers are whole 256ths, and ties go up."""
 
     output: Element
@@ -54,7 +54,7 @@ class ShortRequantize(Elementwise):
 
 
 @define_op
-class ShortBilinear(ResizeBilinear):
+class ResizeBilinear11Bit(ResizeBilinear):
     """Positions are float32, weights have 11 fraction bits, and ties go up."""
 
     fixed_point: bool = field(default=True, init=False)
@@ -76,7 +76,7 @@ class ShortBilinear(ResizeBilinear):
 
 
 @define_op
-class WideLogistic(UnaryFunction):
+class LogisticInFloat64(UnaryFunction):
     """y = 1 / (1 + exp(-x)), in float64 and then rounded to float32."""
 
     def function(self, x: np.ndarray) -> np.ndarray:
@@ -84,7 +84,7 @@ class WideLogistic(UnaryFunction):
 
 
 @define_op
-class ShortSoftmax(Softmax):
+class SoftmaxByReciprocal(Softmax):
     """The softmax of bytes in float32: y = round(power * (1 / (sum * y_scale))), with the powers added in order."""
 
     def exponentials(self, x: Element) -> np.ndarray:

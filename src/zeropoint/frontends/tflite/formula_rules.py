@@ -1,11 +1,8 @@
-"""Rules that are written as formulas over terms."""
+"""Rules that take and return terms, so that they read as formulas."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 
-from zeropoint.arithmetic import Element
-from zeropoint.errors import ModelWarning
 from zeropoint.frontends.tflite import schema
 from zeropoint.frontends.tflite.context import Context, rule
 from zeropoint.ir import Value
@@ -16,7 +13,7 @@ Formula = Callable[..., Term | Sequence[Term]]
 """Takes the context, and then a term for each input."""
 
 
-def composite(
+def formula_rule(
     name: str,
     version: int,
     inputs: int | tuple[int, int | None] = 1,
@@ -35,25 +32,9 @@ def composite(
             result = formula(c, *terms)
             values = [term.value for term in ([result] if isinstance(result, Term) else result)]
             for value, record in zip(values, c.record.outputs, strict=False):
-                warn_if_unlike(c, value.element, record.element())
+                c.warn_if_unlike(value.element, record.element())
             return values
 
         return formula
 
     return register
-
-
-def copied(c: Context, x: Value) -> Value:
-    """The stored values of an input under the output's quantization, as LiteRT's data-moving kernels take them."""
-    warn_if_unlike(c, x.element, c.output)
-    return c.stored(x, c.output)
-
-
-def warn_if_unlike(c: Context, source: Element, declared: Element) -> None:
-    if source != declared and source.dtype == declared.dtype and source.is_quantized and declared.is_quantized:
-        message = f"{c.record.origin} copies stored values from {source} to {declared}, which changes their meaning"
-        warnings.warn(message, ModelWarning, stacklevel=2)
-
-
-def is_named(c: Context, name: str) -> bool:
-    return c.record.origin.name == name

@@ -10,8 +10,8 @@ from zeropoint.errors import InvalidModel
 from zeropoint.ir import Shape
 from zeropoint.ops.accumulation import CumulativeSum, ScatterNd
 from zeropoint.ops.checks import expect_shape
+from zeropoint.ops.formulas.rearranging import gather
 from zeropoint.ops.movement import GatherNd
-from zeropoint.ops.rearranging import gather
 from zeropoint.ops.reduction import ReduceMin, Sum
 from zeropoint.ops.selection import Compare, Maximum, Minimum, Relation, Select
 from zeropoint.ops.terms import Term, join

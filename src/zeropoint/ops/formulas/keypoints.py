@@ -1,12 +1,8 @@
 """Locating the peak of a heatmap. Only exactly rounded float32 ops are used, so every back end agrees."""
 
-from typing import ClassVar
-
 import numpy as np
 
-from zeropoint.ir import Tensor, TensorType, define_op
-from zeropoint.ops.checks import broadcast_shapes, expect_dtype, expect_same_dtype
-from zeropoint.ops.elementwise import Elementwise
+from zeropoint.ops.detection import Extent
 from zeropoint.ops.movement import GatherNd, MirrorPad
 from zeropoint.ops.reduction import ArgMax
 from zeropoint.ops.selection import Compare, Maximum, Relation, Select
@@ -14,24 +10,6 @@ from zeropoint.ops.terms import Term, join
 from zeropoint.ops.unary import Abs
 
 _MAX_STEP = 1.5  # In cells: the peak stays within the 3x3 cells that were fitted.
-
-
-@define_op
-class Extent(Elementwise):
-    """y = end - start, for the float32 edges of a box. Refuses unless start <= end."""
-
-    fault: ClassVar[str] = "a box ends before it starts"
-
-    def undefined(self, *inputs: Tensor) -> np.ndarray | bool:
-        return ~(inputs[0].data <= inputs[1].data)
-
-    def infer(self, start: TensorType, end: TensorType) -> TensorType:
-        expect_dtype("start", start, ["float32"])
-        expect_same_dtype("end", end, start)
-        return start.with_shape(broadcast_shapes(start, end))
-
-    def compute(self, start: Tensor, end: Tensor) -> np.ndarray:
-        return end.data - start.data
 
 
 def heatmap_max_keypoint(heatmap: Term, boxes: Term, tolerance: float) -> tuple[Term, Term]:

@@ -5,7 +5,8 @@ import pytest
 from support.compare import assert_identical
 
 import zeropoint
-from zeropoint.ops.composites import batch_to_space, space_to_batch
+from zeropoint.ops.formulas.rearranging import batch_to_space, space_to_batch
+from zeropoint.ops.terms import Term
 
 
 @pytest.mark.parametrize(
@@ -19,8 +20,9 @@ from zeropoint.ops.composites import batch_to_space, space_to_batch
 )
 def test_space_to_batch_and_back(shape, block, margins, backend, rng):
     builder = zeropoint.Builder()
-    moved = space_to_batch(builder, builder.input("x", shape, np.uint8, zeropoint.Quantization(1.0, 7)), block, margins)
-    graph = builder.build(moved, batch_to_space(builder, moved, block, margins))
+    given = Term(builder, builder.input("x", shape, np.uint8, zeropoint.Quantization(1.0, 7)))
+    moved = space_to_batch(given, block, margins)
+    graph = builder.build(moved.value, batch_to_space(moved, block, margins).value)
     x = rng.integers(8, 256, shape, np.uint8)
     y, restored = zeropoint.compile(graph, **backend).run(x)
 
