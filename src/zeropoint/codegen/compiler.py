@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from zeropoint import limits
 from zeropoint.codegen import llvm
 from zeropoint.codegen.entry import call_table, entry_function
 from zeropoint.codegen.kernels.copy import recode
@@ -72,6 +73,7 @@ def generate(graph: Graph, target: Target, threads: int = 1, entry_linkage: str 
     table = call_table(calls, target.index_type, lambda call: kernel_of[call.step], locate)
     entry = entry_function(names, table, constants.add(table), FIRST_INPUT + len(external))
     definitions = [kernel.text(name, "internal") for name, kernel in zip(names, distinct.values(), strict=True)]
+    limits.check(sum(map(len, definitions)), limits.CODE_BYTES, "bytes of LLVM IR", "its code")
     declarations = {name: text for f in [entry, *distinct.values()] for name, text in f.declarations.items()}
 
     position = {step: index for index, step in enumerate(steps)}
