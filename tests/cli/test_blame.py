@@ -1,5 +1,6 @@
 """`zeropoint blame`."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,14 +9,16 @@ import pytest
 from support.browser import MARKUP_NAME, opened
 from support.commands import DIGITS, EXAMPLES, SEVEN, copying
 from support.needs import shared
+from support.onnx_operators import GENERATORS
+from support.onnx_writer import Model as OnnxModel
 from support.tflite_writer import Model, Operator, Tensor, constant, variable
 
 import zeropoint
 from zeropoint.frontends.tflite import parse
 from zeropoint.frontends.tflite.writer import write_tflite
-from zeropoint.tools.blame import blame
-from zeropoint.tools.blame_report import verdict
-from zeropoint.tools.cutting import mapped
+from zeropoint.tools import blame
+from zeropoint.tools.accuracy.report import verdict
+from zeropoint.tools.extraction.cutting import mapped
 
 
 def resnet():
@@ -94,6 +97,37 @@ def test_the_page_shows_the_ranking_and_keeps_names_as_text(cli, saved):
     with opened(Path("page.html")) as page:
         assert page.locator("td").last.inner_text() == MARKUP_NAME
         assert "Operator 0 (MUL) clamps 50.00% of its results" in page.inner_text("body")
+
+
+@pytest.mark.parametrize("name", [name for name in GENERATORS if re.search("QLinear(?!Where)|QGemm", name)])
+def test_an_onnx_operator_is_within_rounding_of_its_float_twin(name):
+    largest = []
+    for seed in range(16):
+        model = GENERATORS[name](np.random.default_rng(seed), np.dtype(["uint8", "int8"][seed % 2]))
+        if zeropoint.read(model.bytes()).outputs[0].type.dtype != np.float32:  # As that of a QGemm may be.
+            ranking = blame(model.bytes(), [model.feeds], backend="reference").ranking
+            largest += [finding.largest_steps for finding in ranking if not finding.clamped]
+    # QLinearSoftmax also rounds 1 / scale down, which can cost a whole step.
+    assert 0.3 < max(largest) < (1.51 if "Softmax" in name else 0.51)
+
+
+@pytest.mark.parametrize(("scale", "kind"), [(1.0, "too coarse"), (0.002, "clamps")])
+def test_a_spoiled_scale_of_the_qdq_form_is_charged_to_the_operator_before_it(scale, kind, rng):
+    model = OnnxModel()
+
+    def rounded(x, scale):
+        affine = np.float32(scale), np.int8(0)
+        return model.node("DequantizeLinear", model.node("QuantizeLinear", x, *affine), *affine)
+
+    x = rounded(model.input(rng.uniform(-1, 1, (1, 4, 8, 8)).astype(np.float32)), 1 / 127)
+    weights = model.node("DequantizeLinear", rng.integers(-127, 127, (4, 4, 1, 1), np.int8), np.float32(0.01))
+    y = rounded(model.node("Relu", model.node("Conv", x, weights)), scale)
+    rounded(model.node("Add", y, x), 0.05)
+    report = blame(model.bytes(), [model.feeds], backend="reference")
+    worst = report.ranking[0]
+    assert (worst.operator, worst.name, len(worst.channel_errors)) == (3, "Conv", 4)
+    assert kind in verdict(worst)
+    assert {finding.name for finding in report.ranking[1:]} == {"QuantizeLinear", "Add"}
 
 
 def test_refusals(cli, saved):

@@ -9,7 +9,7 @@ from support.commands import DIGITS, EXAMPLES, SEVEN, copying
 from support.device import Device, computing
 from support.needs import REPOSITORY, peer
 
-from zeropoint.tools.debug import trace
+from zeropoint.tools import trace
 
 
 @pytest.fixture

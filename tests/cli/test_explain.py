@@ -4,7 +4,7 @@ from support.commands import DIGITS, SEVEN
 from support.device import Device, computing
 from support.tflite_writer import Model, Operator, Tensor, constant, variable
 
-from zeropoint.tools.debug import explain
+from zeropoint.tools import explain
 
 
 def dense(accumulator, factor, zero_point=0):

@@ -15,7 +15,7 @@ from support.tflite_writer import Model, Operator, Tensor, constant, variable
 import zeropoint
 from zeropoint.frontends.tflite import parse
 from zeropoint.spec.language import expand_spec
-from zeropoint.tools.extract import extract
+from zeropoint.tools import extract
 
 CODE_NAME = "'); open('ran', 'w') #\n\"\\ \u202e\u00e9"
 
@@ -83,7 +83,7 @@ def test_the_arithmetic_decides_the_expected_outputs():
     assert (micro.outputs[0] != usual.outputs[0]).any()
 
 
-@pytest.mark.parametrize("name", sorted({name for name, _ in GENERATORS}))
+@pytest.mark.parametrize("name", sorted({name for name, _ in GENERATORS} - {"DENSIFY"}))  # It cannot stand alone.
 def test_every_operator_survives_the_writer(name, rng):
     dtypes = [dtype for other, dtype in GENERATORS if other == name]
     model = Model(GENERATORS[name, rng.choice(dtypes)](rng))

@@ -60,5 +60,14 @@ def test_a_bad_option_is_refused(cli, command, option):
     cli(*command, option).assert_refused(option.split("=")[1])
 
 
+def test_common_slips_are_named(cli):
+    cli("run", DIGITS, SEVEN, "-o", "y.npy").assert_refused("y.npy", "end the name in .npz")
+    cli("blame", DIGITS, SEVEN.parent).assert_refused("is a folder", "name its files")
+    cli("extract", DIGITS, "--op=0", "-o", "a.tflite", "--mean=0").assert_refused("no input is a photo")
+    assert list(Path().iterdir()) == []
+    Path("folder.npz").mkdir()
+    cli("run", DIGITS, SEVEN, "-o", "folder.npz").assert_refused("not a regular file")
+
+
 def test_an_error_passes_on_no_terminal_escape(cli):
     cli("inspect", "\x1b[2J[red].tflite").assert_refused("\\x1b[2J[red].tflite")

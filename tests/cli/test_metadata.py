@@ -49,6 +49,28 @@ def test_run_takes_labels_and_normalization_from_the_metadata_unless_it_is_given
     assert best(model, "--mean=0", "--std=2", "--labels", tmp_path / "mine.txt") == ("g", 100, "")
 
 
+@pytest.mark.parametrize(("flags", "green"), [([], 2), (["--mean=0", "--std=2"], 100)])
+def test_every_command_reads_a_photo_as_run_does(cli, saved, flags, green):
+    Image.new("RGB", (2, 2), (0, 200, 100)).save("green.png")
+    given = saved(described(100, 50, FLOATS)), "green.png", *flags, "--json"
+    assert cli("run", *given).json["results"][0]["outputs"][0]["maximum"] == green
+    assert cli("explain", *given, "--operator=0", "--at=1").json["value"] == green
+    assert cli("extract", *given, "--operator=0", "-o", "cut.tflite").status == 0
+    assert np.load("cut.npz")["out0"].max() == green
+    assert cli("trace", *given, "--no-constants", "-o", "all.npz").status == 0
+    assert [array.max() for array in np.load("all.npz").values()] == [green, green]
+    notes = cli("diff", given[0], "all.npz", "--input", *given[1:]).json["notes"]
+    assert not any("another input" in note for note in notes)
+
+
+@pytest.mark.parametrize("command", [["run"], ["trace"], ["bench", "--input"]])
+def test_a_loop_gets_the_time_that_the_user_allows(cli, saved, command):
+    model = counting_loop(2**30)
+    np.save("x.npy", *model.feeds)
+    outcome = cli(command[0], saved(model), *command[1:], "x.npy", "--backend=reference", "--loop-timeout=0.01")
+    outcome.assert_refused("timeout of 0.01 s")
+
+
 def test_a_normalization_that_would_crush_a_quantized_input_is_ignored(best):
     _, score, notes = best(described(127.5, 127.5, Tensor("uint8", (1, 2, 2, 3), 1.0, 0)))
     assert score == 200 and "ignored the mean and std" in notes

@@ -93,7 +93,7 @@ def test_two_inputs_come_from_two_files_or_one_archive(run, saved):
         ("x.bin", lambda f: f.write_bytes(bytes(577)), "577 bytes"),
         ("x.png", lambda f: f.write_bytes(SEVEN.read_bytes()[:200]), "truncated"),
         ("x.txt", lambda f: f.write_text("7"), "not a photo"),
-        ("x.png", lambda f: f.mkdir(), "directory"),
+        ("x.png", lambda f: f.mkdir(), "is a folder"),
         ("x.png", lambda f: None, "No such file"),
     ],
 )
@@ -119,7 +119,7 @@ def test_mean_and_std_override_the_assumption(run, saved):
         (SEVEN, "--std=0", "positive"),
         ("x.npy", "--std=2", "no input is a photo"),
         (SEVEN, "-onowhere/out.npz", "cannot write"),
-        (SEVEN, "-o.", "not a regular file"),
+        (SEVEN, "-o.", "end the name in .npz"),
         ("x.npz", "-ox.npz", "one of the files to read"),
     ],
 )

@@ -10,7 +10,7 @@ from support.commands import DIGITS, SEVEN, copying
 from support.needs import missing, shared
 
 import zeropoint
-from zeropoint.tools.debug import trace
+from zeropoint.tools import trace
 
 REFERENCE = "--backend", "reference"
 HOSTILE = '*/ "; ??/\n#error ../é\\'

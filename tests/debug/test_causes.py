@@ -7,7 +7,7 @@ from support.needs import peer, shared
 from support.tflite_writer import RELU6, SAME, Model, Operator, Tensor, constant, variable
 
 import zeropoint
-from zeropoint.tools.debug import diff
+from zeropoint.tools import diff
 from zeropoint.tools.debug.places import describe
 
 KWS, RESNET, AD = "tiny_kws_int8", "tiny_resnet8_int8", "tiny_ad_int8"

@@ -10,7 +10,7 @@ from support.tflite_writer import Model
 import zeropoint
 from zeropoint.frontends.program import is_staged
 from zeropoint.ir import Tensor
-from zeropoint.tools.debug import diff, explain
+from zeropoint.tools import diff, explain
 from zeropoint.tools.debug.calls import Call
 from zeropoint.tools.debug.hypotheses import FAULTS, ROUNDINGS
 

@@ -12,7 +12,7 @@ from support.random_operators import GENERATORS
 
 import zeropoint
 from zeropoint.ir import Origin
-from zeropoint.tools.debug import diff, explain, trace
+from zeropoint.tools import diff, explain, trace
 from zeropoint.tools.profile import profile
 
 

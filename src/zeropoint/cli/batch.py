@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from zeropoint.cli import options, photo_options
+from zeropoint.cli import options
 from zeropoint.cli.output import print_json, printable, say
 from zeropoint.errors import InvalidInput
 
@@ -31,16 +31,16 @@ def batch(
         Path,
         typer.Option("--output", "-o", metavar="RESULTS", help="A .csv or .jsonl file, a row a file.", readable=False),
     ],
-    label_file: photo_options.Labels = None,
+    label_file: options.Labels = None,
     truth: Annotated[
         Path | None,
         typer.Option(
             metavar="FILE", help="Lines of a file's name and its class. By default, folders name it.", readable=False
         ),
     ] = None,
-    top: photo_options.Top = 5,
-    mean: photo_options.Mean = None,
-    std: photo_options.Std = None,
+    top: options.Top = 5,
+    mean: options.Mean = None,
+    std: options.Std = None,
     save_outputs: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Also save each file's outputs, as NAME.npz.", readable=False)
     ] = None,
@@ -51,11 +51,13 @@ def batch(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler.")
     ] = None,
+    sizes: options.Sizes = None,
     backend: options.Backend = "native",
     target: options.Target = "host",
     threads: options.Threads = 1,
     arithmetic: options.Arithmetic = None,
     strict: options.Strict = False,
+    loop_timeout: options.LoopTimeout = options.LOOP_SECONDS,
     as_json: options.Json = False,
 ) -> None:
     """Run a model on every file of a folder, and measure its accuracy.
@@ -71,15 +73,14 @@ def batch(
     from zeropoint.tools.conventions import conventions
     from zeropoint.tools.files import refuse_to_overwrite
     from zeropoint.tools.inputs import has_photo
-    from zeropoint.tools.photos import Normalization
 
-    normalization = Normalization(photo_options.numbers("--mean", mean), photo_options.numbers("--std", std))
+    normalization = options.parse_normalization(mean, std)
     refuse_to_overwrite(results, [model, label_file, truth])
     if save_outputs and os.path.realpath(save_outputs) == os.path.realpath(folder):
         raise InvalidInput("the outputs would be taken for inputs", "save them in another folder")
     if scheduler is not None and (workers or not scheduler):
         raise InvalidInput("--scheduler takes an address, and then the cluster decides the number of workers")
-    session = load(model, backend, target, threads, arithmetic, strict)
+    session = load(model, backend, target, threads, arithmetic, strict, loop_timeout, options.parse_sizes(sizes))
     names = list_files(folder, filter(None, [model, label_file, truth, results, save_outputs]))
     chosen = conventions(model, session, label_file, normalization, has_photo(map(Path, names)))
     scorer = Scorer(session, chosen.labels, chosen.normalization, top, save_outputs is not None)

@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 
 
 def bench(
-    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="The model files.", readable=False)],
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL", help="The model files.", readable=False)],
     against: Annotated[
         str,
         typer.Option(
-            metavar="PEERS", help="Runtimes to compare with, separated by commas: litert, onnxruntime, openvino."
+            metavar="PEERS",
+            help="Runtimes to compare with, separated by commas: litert (XNNPACK), onnxruntime, openvino.",
         ),
     ] = "",
     seconds: Annotated[float, typer.Option(metavar="S", help="The time to spend measuring each model.")] = 2.0,
@@ -33,6 +34,7 @@ def bench(
     threads: options.Threads = 1,
     arithmetic: options.Arithmetic = None,
     strict: options.Strict = False,
+    loop_timeout: options.LoopTimeout = options.LOOP_SECONDS,
     as_json: options.Json = False,
 ) -> None:
     """Time models beside other runtimes, and check every engine's output.
@@ -49,7 +51,7 @@ def bench(
 
     if not 0 < seconds < math.inf:
         raise InvalidInput(f"--seconds must be a positive number, not {seconds}")
-    peers = [find_peer(name) for name in dict.fromkeys(against.replace(",", " ").split())]
+    peers = list(dict.fromkeys(map(find_peer, against.replace(",", " ").split())))
     named_sizes = options.parse_sizes(sizes)
     # A bad file is refused before any time is spent.
     graphs = [read(model, arithmetic, named_sizes) for model in models]
@@ -57,7 +59,7 @@ def bench(
     for model, graph in zip(models, graphs, strict=True):
         if sys.stderr.isatty():
             print(printable(f"measuring {model.name} ({len(results) + 1} of {len(models)})"), file=sys.stderr)
-        session = compile(graph, backend, target, threads, strict=strict)
+        session = compile(graph, backend, target, threads, strict=strict, loop_timeout=loop_timeout)
         inputs = read_one_case(session, files).arrays if files else random_inputs(session.inputs)
         results.append(benchmark(model, session, inputs, peers, threads, seconds))
 

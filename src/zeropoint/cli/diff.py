@@ -10,7 +10,8 @@ from zeropoint.cli.output import print_json, print_table, say
 from zeropoint.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from zeropoint.tools.debug import Diff, Difference
+    from zeropoint.tools.debug.comparison import Diff
+    from zeropoint.tools.debug.findings import Difference
 
 _MOST_IN_FULL = 3  # Of the differences that share a cause.
 
@@ -38,9 +39,9 @@ def diff(
     tolerance: Annotated[
         float, typer.Option(metavar="T", help="The relative tolerance of floats. Integers get none.")
     ] = 1e-4,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a page with a chart and heat maps.", readable=False)
-    ] = None,
+    html: options.Html = None,
+    mean: options.Mean = None,
+    std: options.Std = None,
     arithmetic: options.Arithmetic = None,
     as_json: options.Json = False,
 ) -> None:
@@ -49,20 +50,19 @@ def diff(
     Each operator runs on the device's own inputs, so a fault shows where it arises and nowhere after it. A cause is
     named only if it reproduces the device's bytes. The exit status is 1 if anything differs.
     """
-    from zeropoint.api import load
-    from zeropoint.tools import debug
-    from zeropoint.tools.debug.pages import write_diff_page
+    from zeropoint import tools
+    from zeropoint.cli.reading import optional_run
+    from zeropoint.tools.debug.diff_page import write_diff_page
     from zeropoint.tools.files import refuse_to_overwrite
-    from zeropoint.tools.inputs import read_one_case
 
     files, input_files = files or [], input_files or []
     if not against and len(files) != 1:
         raise InvalidInput(f"diff takes one dump, but got {len(files)}", "give an .npz file or a folder, or --against")
     dump, sources = (None, [*files, *input_files]) if against else (files[0], input_files)
     refuse_to_overwrite(html, [model, *files, *input_files])
-    case = read_one_case(load(model, "reference", arithmetic=arithmetic), sources) if sources else None
+    case = optional_run(model, sources, mean, std, arithmetic)
     inputs = case.arrays if case else None
-    result = debug.diff(model, dump, inputs=inputs, against=against, arithmetic=arithmetic, tolerance=tolerance)
+    result = tools.diff(model, dump, inputs=inputs, against=against, arithmetic=arithmetic, tolerance=tolerance)
     result.notes.extend(f"{case}: {note}" for note in (case.notes if case else ()))
     if html:
         write_diff_page(html, result, against or str(dump))

@@ -10,16 +10,13 @@ from zeropoint.cli.output import print_json, print_table, say
 from zeropoint.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from zeropoint.tools.debug import Explanation
+    from zeropoint.tools import Explanation
 
 
 def explain(
     model: options.Model,
     operator: Annotated[int, typer.Option("--operator", "--op", metavar="N", help="The operator's number.")],
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="INPUT...", help="The inputs of one run, as for `run`.", readable=False),
-    ] = None,
+    files: options.OptionalRun = None,
     at: Annotated[
         str | None,
         typer.Option(metavar="I,J,...", help="The place in its result. By default, where the dump differs most."),
@@ -30,21 +27,22 @@ def explain(
     ] = None,
     result: Annotated[int, typer.Option(metavar="N", help="Which result, if the operator has several.")] = 0,
     taps: Annotated[int, typer.Option(metavar="N", min=0, help="The most terms of a sum to list.")] = 32,
+    mean: options.Mean = None,
+    std: options.Std = None,
     arithmetic: options.Arithmetic = None,
     as_json: options.Json = False,
 ) -> None:
     """Show how one value is computed: the taps, the accumulator, the multiplier and shift, each rounding, the clamp."""
-    from zeropoint.api import load
-    from zeropoint.tools import debug
-    from zeropoint.tools.inputs import read_one_case
+    from zeropoint import tools
+    from zeropoint.cli.reading import optional_run
 
     try:
         place = None if at is None else [int(part) for part in at.strip("[]()").split(",")]
     except ValueError:
         raise InvalidInput(f"--at takes whole numbers separated by commas, not {at!r}") from None
-    case = read_one_case(load(model, "reference", arithmetic=arithmetic), files) if files else None
+    case = optional_run(model, files, mean, std, arithmetic)
     inputs, notes = (case.arrays, case.notes) if case else (None, [])
-    found = debug.explain(model, inputs, operator=operator, at=place, output=result, dump=dump, arithmetic=arithmetic)
+    found = tools.explain(model, inputs, operator=operator, at=place, output=result, dump=dump, arithmetic=arithmetic)
     if as_json:
         print_json(vars(found) | {"notes": notes})
         return
@@ -74,7 +72,8 @@ def _print_report(e: "Explanation", most_taps: int) -> None:
     print_table([[step.name, _number(step.value), step.how] for step in e.steps], "<><", indent=2)
     say()
     meaning = "" if e.real is None else f", which stands for {e.real:.6g}"
-    say(f"The value is {_number(e.value)}{meaning}." + f" The device has {_number(e.device)}." * (e.device is not None))
+    device = "" if e.device is None else f" The device has {_number(e.device)}."
+    say(f"The value is {_number(e.value)}{meaning}.{device}")
     others: dict[str, list[str]] = {}
     for name, value in e.alternatives.items():
         others.setdefault(_number(value), []).append(name)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from zeropoint.cli import options, photo_options
+from zeropoint.cli import options
 from zeropoint.cli.output import print_json, say
 from zeropoint.errors import InvalidInput
 
@@ -15,42 +15,40 @@ def extract(
     model: options.Model,
     operators: Annotated[
         str,
-        typer.Option("--operators", "--op", metavar="N[-M]", help="An operator's number, or a range with both ends."),
+        typer.Option(
+            "--operators",
+            "--operator",
+            "--op",
+            metavar="N[-M]",
+            help="An operator's number, or a range with both ends.",
+        ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="A .tflite or .mod.py file.", readable=False)
     ],
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            metavar="[INPUT...]", help="What `run` takes for one run. By default, seeded random values.", readable=False
-        ),
-    ] = None,
-    mean: photo_options.Mean = None,
-    std: photo_options.Std = None,
+    files: options.OptionalRun = None,
+    mean: options.Mean = None,
+    std: options.Std = None,
     arithmetic: options.Arithmetic = None,
     as_json: options.Json = False,
 ) -> None:
     """Cut operators out of a model, as a small test.
 
-    The test's inputs and expected outputs are what those operators take and give when the whole model runs. A spec
-    holds them itself, and a .tflite file gets an .npz file beside it.
+    The test's inputs and expected outputs are what those operators take and give when the whole model runs, on seeded
+    random values unless there is an INPUT. A spec holds them itself, and a .tflite file gets an .npz file beside it.
     """
-    from zeropoint.api import load
-    from zeropoint.tools.extract import destinations, extract
+    from zeropoint.cli.reading import optional_run
+    from zeropoint.tools.extraction.extract import destinations, extract
     from zeropoint.tools.files import refuse_to_overwrite
-    from zeropoint.tools.inputs import read_one_case
-    from zeropoint.tools.photos import Normalization
 
     if not (match := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", operators)):
         raise InvalidInput(f"--operators takes a number or a range such as 4-7, not {operators!r}")
-    normalization = Normalization(photo_options.numbers("--mean", mean), photo_options.numbers("--std", std))
     for path in destinations(output):
         refuse_to_overwrite(path, [model, *(files or [])])
-    case = read_one_case(load(model, "reference", arithmetic=arithmetic), files, normalization) if files else None
+    case = optional_run(model, files, mean, std, arithmetic)
     notes = case.notes if case else ["the model ran on seeded random values"]
     numbers = range(int(match[1]), int(match[2] or match[1]) + 1)
-    result = extract(model, numbers, case.arrays if case else None, arithmetic)
+    result = extract(model, numbers, case.arrays if case else None, arithmetic=arithmetic)
     written = list(map(str, result.save(output)))
 
     if as_json:

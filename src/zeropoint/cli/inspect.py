@@ -9,11 +9,12 @@ from zeropoint.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
     from zeropoint.frontends.tflite.metadata import Metadata
-    from zeropoint.tools.describe import Description, OperatorDescription, StateDescription, TensorDescription
+    from zeropoint.tools.inspection.records import Description, OperatorDescription, StateDescription, TensorDescription
 
 
 def inspect(
     model: options.Model,
+    sizes: options.Sizes = None,
     backend: options.Backend = "native",
     target: options.Target = "host",
     threads: options.Threads = 1,
@@ -25,10 +26,10 @@ def inspect(
 
     A model that cannot be loaded is described too, with exit status 0.
     """
-    from zeropoint.runtime.options import Options
-    from zeropoint.tools.describe import describe
+    from zeropoint import tools
 
-    description = describe(model, Options(backend, target, threads, strict), arithmetic)
+    how = {"backend": backend, "target": target, "threads": threads, "strict": strict}
+    description = tools.inspect(model, arithmetic=arithmetic, sizes=options.parse_sizes(sizes), **how)
     if as_json:
         print_json(description)
         return

@@ -1,13 +1,23 @@
 """The arguments and options that commands share. A command gives each the default that `zeropoint.load` has."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from zeropoint import limits
 from zeropoint.errors import InvalidInput
 
+if TYPE_CHECKING:
+    from zeropoint.tools.photos import Normalization
+
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.", readable=False, show_default=False)]
+Runs = Annotated[
+    list[Path], typer.Argument(metavar="INPUT", help="Photos, or .npy, .npz or raw .bin files.", readable=False)
+]
+_ONE_RUN = typer.Argument(metavar="INPUT", help="The files of one run, as for `run`.", readable=False)
+OneRun = Annotated[list[Path], _ONE_RUN]
+OptionalRun = Annotated[list[Path] | None, _ONE_RUN]
 InputFiles = Annotated[
     list[Path] | None,
     typer.Option(
@@ -24,6 +34,16 @@ Sizes = Annotated[
     ),
 ]
 
+Labels = Annotated[
+    Path | None, typer.Option("--labels", metavar="FILE", help="The classes' names, one to a line.", readable=False)
+]
+Top = Annotated[int, typer.Option("--top", metavar="N", min=1, help="The number of classes to show.")]
+Mean = Annotated[
+    str | None,
+    typer.Option("--mean", metavar="M[,M,M]", help="A photo becomes (pixel - mean) / std, for pixels from 0 to 255."),
+]
+Std = Annotated[str | None, typer.Option("--std", metavar="S[,S,S]", help="Like --mean: one value, or one a channel.")]
+
 Backend = Annotated[
     str, typer.Option("--backend", metavar="NAME", help="native (generated machine code) or reference (NumPy).")
 ]
@@ -38,7 +58,28 @@ Arithmetic = Annotated[
 Strict = Annotated[
     bool, typer.Option("--strict", help="Refuse an operator without a native kernel, rather than run it in NumPy.")
 ]
+LoopTimeout = Annotated[
+    float, typer.Option("--loop-timeout", metavar="SECONDS", help="The time that a loop in the model may take.")
+]
+LOOP_SECONDS = limits.LOOP_SECONDS
+
+Html = Annotated[
+    Path | None, typer.Option("--html", metavar="FILE", help="Also write a page with charts.", readable=False)
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+
+
+def parse_normalization(mean: str | None, std: str | None) -> "Normalization":
+    from zeropoint.tools.photos import Normalization
+
+    return Normalization(_numbers("--mean", mean), _numbers("--std", std))
+
+
+def _numbers(option: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InvalidInput(f"{option} takes numbers separated by commas, not {text!r}") from None
 
 
 def parse_sizes(sizes: list[str] | None) -> dict[str, int]:

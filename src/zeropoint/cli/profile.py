@@ -20,9 +20,7 @@ def profile(
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write one run as JSON that Perfetto opens.", readable=False)
     ] = None,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a page with a chart of the steps.", readable=False)
-    ] = None,
+    html: options.Html = None,
     sizes: options.Sizes = None,
     backend: options.Backend = "native",
     target: options.Target = "host",
@@ -34,21 +32,21 @@ def profile(
     """Time each step of a model, and compare it with this machine's measured compute and memory limits."""
     from zeropoint.api import compile
     from zeropoint.frontends.files import read
-    from zeropoint.tools import profile as tool
     from zeropoint.tools.bench import random_inputs
-    from zeropoint.tools.debug.pages import write_profile_page
     from zeropoint.tools.files import refuse_to_overwrite, writing
     from zeropoint.tools.inputs import read_one_case
+    from zeropoint.tools.profile import chrome_trace, profile
+    from zeropoint.tools.profile_report import write_profile_page
 
     for path in (trace, html):
         refuse_to_overwrite(path, [model, *(files or ())])
     graph = read(model, arithmetic, options.parse_sizes(sizes))
     session = compile(graph, backend, target, threads, strict=strict)
     inputs = read_one_case(session, files).arrays if files else random_inputs(session.inputs)
-    result = tool.profile(session, inputs, seconds)
+    result = profile(session, inputs, seconds)
     if trace:
         with writing(trace) as file:
-            file.write(json.dumps(tool.chrome_trace(result)).encode())
+            file.write(json.dumps(chrome_trace(result)).encode())
     if html:
         write_profile_page(html, result)
     if as_json:

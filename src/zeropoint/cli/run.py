@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from zeropoint.cli import options, photo_options
+from zeropoint.cli import options
 from zeropoint.cli.output import print_json, print_table, say
-from zeropoint.errors import located
+from zeropoint.errors import InvalidInput, located
 
 if TYPE_CHECKING:
     from zeropoint.tools.results import Ranked, Summary
@@ -18,29 +18,28 @@ _MOST_PRINTED_ROWS = 16
 
 def run(
     model: options.Model,
-    files: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Photos, or .npy, .npz or raw .bin files.", readable=False)
-    ],
-    label_file: photo_options.Labels = None,
-    top: photo_options.Top = 5,
+    files: options.Runs,
+    label_file: options.Labels = None,
+    top: options.Top = 5,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="OUT.npz", help="Save the outputs as out0, out1...", readable=False),
     ] = None,
-    mean: photo_options.Mean = None,
-    std: photo_options.Std = None,
+    mean: options.Mean = None,
+    std: options.Std = None,
     signature: Annotated[
         str | None, typer.Option(metavar="KEY", help="Run this signature, and not the model's main graph.")
     ] = None,
     keep_state: Annotated[
         bool, typer.Option("--keep-state", help="Carry the model's state from each file to the next.")
     ] = False,
-    loop_timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The time that a loop may take.")] = 10,
+    sizes: options.Sizes = None,
     backend: options.Backend = "native",
     target: options.Target = "host",
     threads: options.Threads = 1,
     arithmetic: options.Arithmetic = None,
     strict: options.Strict = False,
+    loop_timeout: options.LoopTimeout = options.LOOP_SECONDS,
     as_json: options.Json = False,
 ) -> None:
     """Run a model on photos or arrays.
@@ -53,12 +52,13 @@ def run(
     from zeropoint.tools.conventions import conventions
     from zeropoint.tools.files import refuse_to_overwrite
     from zeropoint.tools.inputs import has_photo, read_cases
-    from zeropoint.tools.photos import Normalization
     from zeropoint.tools.results import save_outputs, summarize
 
-    normalization = Normalization(photo_options.numbers("--mean", mean), photo_options.numbers("--std", std))
+    normalization = options.parse_normalization(mean, std)
     refuse_to_overwrite(output, [model, *files, label_file])
-    session = load(model, backend, target, threads, arithmetic, strict, loop_timeout)
+    if output and output.suffix.lower() != ".npz":
+        raise InvalidInput(f"{output} would be an .npz file under another name", "end the name in .npz")
+    session = load(model, backend, target, threads, arithmetic, strict, loop_timeout, options.parse_sizes(sizes))
     if signature is not None:
         session = session.signature(signature)
     chosen = conventions(model if signature is None else None, session, label_file, normalization, has_photo(files))

@@ -27,7 +27,7 @@ def spec(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH...", help="Specs (.mod.py), cases (.jsonl, .jsonl.xz) and folders of them.", readable=False
+            metavar="PATH", help="Specs (.mod.py), cases (.jsonl, .jsonl.xz) and folders of them.", readable=False
         ),
     ],
     pattern: Annotated[
@@ -111,6 +111,7 @@ def spec(
 
 def _check_destinations(sources: Sequence["Source"], junit: Path | None, emit: Path | None, emit_format: str) -> None:
     """Refuse, before the long part, to write where it would fail or would destroy something."""
+    from zeropoint.tools.files import make_folder
 
     def place(source: "Source") -> Path:
         return source.emitted if emit_format == "jsonl" else source.emitted.with_suffix("") / _INDEX
@@ -122,10 +123,7 @@ def _check_destinations(sources: Sequence["Source"], junit: Path | None, emit: P
             raise InvalidInput(f"{path} cannot hold both {other} and {content}")
         if os.path.exists(path) and not os.path.isfile(path):
             raise InvalidInput(f"cannot write {path}: it is not a regular file")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InvalidInput(f"cannot make the folder {path.parent}: {error.strerror}") from error
+        make_folder(path.parent)
 
 
 def _load(sources: Sequence["Source"], pattern: str) -> tuple[dict["Source", list["Case"]], list["Result"]]:
@@ -154,7 +152,7 @@ def _emit_lines(loaded: dict["Source", list["Case"]], folder: Path) -> None:
 
 
 def _emit_models(loaded: dict["Source", list["Case"]], folder: Path) -> None:
-    from zeropoint.tools.emit import emit_models
+    from zeropoint.tools.extraction.emit import emit_models
 
     written = 0
     for source, cases in _with_progress(loaded.items(), len(loaded), "files as models"):

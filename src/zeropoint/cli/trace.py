@@ -12,9 +12,7 @@ from zeropoint.cli.output import print_json, say
 
 def trace(
     model: options.Model,
-    files: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="The inputs of one run, as for `run`.", readable=False)
-    ],
+    files: options.OneRun,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT", help="A folder, or an .npz or .h file.", readable=False)
     ] = Path("trace"),
@@ -22,23 +20,25 @@ def trace(
         str | None, typer.Option(metavar="NAME", help="npz, npy, raw, hex or c; by default, npy for a folder.")
     ] = None,
     constants: Annotated[bool, typer.Option(help="Write the weights and the other constants too.")] = True,
+    mean: options.Mean = None,
+    std: options.Std = None,
     backend: options.Backend = "native",
     target: options.Target = "host",
     threads: options.Threads = 1,
     arithmetic: options.Arithmetic = None,
     strict: options.Strict = False,
+    loop_timeout: options.LoopTimeout = options.LOOP_SECONDS,
     as_json: options.Json = False,
 ) -> None:
     """Write every tensor of one run, with a manifest of shapes, types, quantization and operators."""
-    from zeropoint.api import load
-    from zeropoint.tools import debug
+    from zeropoint import tools
+    from zeropoint.cli.reading import Reader
     from zeropoint.tools.files import refuse_to_overwrite
-    from zeropoint.tools.inputs import read_one_case
 
     refuse_to_overwrite(output, [model, *files])
-    case = read_one_case(load(model, "reference", arithmetic=arithmetic), files)
-    how = {"backend": backend, "target": target, "threads": threads, "strict": strict}
-    result = debug.trace(model, case.arrays, constants=constants, arithmetic=arithmetic, **how)
+    case = Reader(model, files, mean, std, arithmetic).one_run()
+    how = {"backend": backend, "target": target, "threads": threads, "strict": strict, "loop_timeout": loop_timeout}
+    result = tools.trace(model, case.arrays, constants=constants, arithmetic=arithmetic, **how)
     written = list(map(str, result.save(output, format)))
     if as_json:
         print_json(result.manifest | {"files": written, "notes": case.notes})

@@ -3,12 +3,11 @@
 import functools
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from zeropoint.api import compile
 from zeropoint.ir import Shape
 from zeropoint.runtime.session import Session, TensorInfo
 from zeropoint.tools.peers import Call, Peer
@@ -88,7 +87,7 @@ def benchmark(
     model: Path, session: Session, inputs: Sequence[np.ndarray], peers: Sequence[Peer], threads: int, seconds: float
 ) -> Benchmark:
     """Time the session, which was loaded from `model` for this many threads, beside the peers."""
-    reference = compile(session.graph, backend="reference").run(*inputs)
+    reference = Session(session.graph, replace(session._options, backend="reference")).run(*inputs)
     inputs = [np.require(x, info.dtype, "C") for x, info in zip(inputs, session.inputs, strict=True)]
     calls: dict[str, Call] = {OURS: functools.partial(session.run, *inputs)}
     agreements = {OURS: compare(calls[OURS](), reference)}

@@ -47,17 +47,31 @@ def conventions(
         with located(label_file):
             chosen.labels, notes = labels_for(session, labels)
         chosen.notes += [f"{label_file}: {note}" for note in notes]
-    data = model_bytes(model)[0] if model else b""
-    try:
-        metadata = read_metadata(data) if is_tflite(data) else None
-    except Error as error:
-        chosen.notes.append(f"ignored {error}")
-        return chosen
+    metadata = _metadata(chosen, model) if model else None
     if metadata and photos and normalization == Normalization():
         _take_normalization(chosen, metadata, session)
     if metadata and not label_file:
         _take_labels(chosen, metadata, session)
     return chosen
+
+
+def normalization_for(
+    model: Path, session: Session, normalization: Normalization, photos: bool
+) -> tuple[Normalization, list[str]]:
+    """The normalization that `conventions` chooses, and the notes on it."""
+    chosen = Conventions(normalization)
+    if photos and normalization == Normalization() and (metadata := _metadata(chosen, model)):
+        _take_normalization(chosen, metadata, session)
+    return chosen.normalization, chosen.notes
+
+
+def _metadata(chosen: Conventions, model: Path) -> Metadata | None:
+    data, _ = model_bytes(model)
+    try:
+        return read_metadata(data) if is_tflite(data) else None
+    except Error as error:
+        chosen.notes.append(f"ignored {error}")
+        return None
 
 
 def _take_normalization(chosen: Conventions, metadata: Metadata, session: Session) -> None:
@@ -82,10 +96,10 @@ def _suits(x: TensorMetadata, type_: TensorType) -> bool:
     if element.is_float:
         return True
     low, high = element.limits
-    ends = (np.array([[0], [255]]) - x.mean) / x.std / (
-        element.scale if element.is_quantized else 1
-    ) + element.zero_point
-    return bool(np.ptp(ends) >= 128 and low - (high - low) / 8 <= ends.min() and ends.max() <= high + (high - low) / 8)
+    scale, slack = element.scale if element.is_quantized else 1, (high - low) / 8
+    black_and_white = (np.array([[0], [255]]) - x.mean) / x.std / scale + element.zero_point
+    is_inside = low - slack <= black_and_white.min() and black_and_white.max() <= high + slack
+    return bool(is_inside and np.ptp(black_and_white) >= 128)
 
 
 def _take_labels(chosen: Conventions, metadata: Metadata, session: Session) -> None:

@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import numpy as np
 
 from zeropoint.errors import Error, InvalidInput, located
 
@@ -81,6 +83,18 @@ def read_text(path: Path, what: str) -> str:
 def refuse_to_overwrite(output: Path | None, sources: Iterable[Path | None]) -> None:
     if output and os.path.realpath(output) in map(os.path.realpath, filter(None, sources)):
         raise InvalidInput(f"{output} is one of the files to read", "write to another name")
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"cannot make the folder {folder}: {error.strerror}") from error
+
+
+def numbered(prefix: str, arrays: Iterable[np.ndarray]) -> dict[str, Any]:
+    """The keys in0, in1... or out0, out1... of an .npz file. A key is a file name, so a model's own will not do."""
+    return {f"{prefix}{index}": array for index, array in enumerate(arrays)}
 
 
 @contextmanager

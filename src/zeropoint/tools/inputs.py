@@ -1,9 +1,11 @@
 """From the files that a user names to the arrays that a model takes."""
 
 import math
+import os
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -33,10 +35,15 @@ def has_photo(files: Iterable[File]) -> bool:
     return any(path.suffix.lower() not in _ARRAY_SUFFIXES for path in files)
 
 
-def read_cases(session: Session, files: Sequence[File], normalization: Normalization = _ASSUMED) -> Iterator[Case]:
-    """A case for each file that holds all the inputs, or one case from a file for each input."""
+def expect_photo(files: Iterable[File], normalization: Normalization) -> None:
+    """Refuse a mean or a std that would be ignored."""
     if normalization != _ASSUMED and not has_photo(files):
         raise InvalidInput("a mean and a std apply to photos, but no input is a photo")
+
+
+def read_cases(session: Session, files: Sequence[File], normalization: Normalization = _ASSUMED) -> Iterator[Case]:
+    """A case for each file that holds all the inputs, or one case from a file for each input."""
+    expect_photo(files, normalization)
     whole = files and (len(session.inputs) == 1 or all(path.suffix.lower() == ".npz" for path in files))
     for group in [[path] for path in files] if whole else [files]:
         yield read_one_case(session, group, normalization)
@@ -75,6 +82,8 @@ def _signature(session: Session, index: int) -> Signature:
 
 
 def _read_file(path: File, session: Session, index: int, normalization: Normalization) -> tuple[np.ndarray, list[str]]:
+    if isinstance(path, Path) and os.path.isdir(path):
+        raise InvalidInput(f"{path} is a folder", f"name its files, as in {path / '*'}, or use `zeropoint batch`")
     match path.suffix.lower():
         case ".npy":
             with reading_data(path, "the array") as file:

@@ -109,6 +109,7 @@ _PEERS = {
 
 def find_peer(name: str) -> Peer:
     """The peer of this name, once it is known to be installed."""
+    name = {"xnnpack": "litert"}.get(name, name)  # `diff` has this name for LiteRT as it comes.
     if name not in _PEERS:
         raise InvalidInput(f"there is no peer named {name!r}", f"choose from: {', '.join(_PEERS)}")
     # OpenVINO reports its use over the network if it can import this package. None makes that import fail.

@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint.codegen.program import StepInfo
 from zeropoint.codegen.targets import find_target
 from zeropoint.errors import InvalidInput, UnsupportedModel, located
-from zeropoint.ir import Node, Origin
+from zeropoint.ir import Origin
 from zeropoint.runtime.executor import Executor
 from zeropoint.runtime.loaded import LoadedProgram
 from zeropoint.runtime.reference import ReferenceExecutor
 from zeropoint.runtime.segments import SegmentedExecutor
 from zeropoint.runtime.session import Session
 from zeropoint.runtime.staged import StagedExecutor
+from zeropoint.tools.arguments import Inputs, as_arguments
 from zeropoint.tools.hardware import Hardware
+from zeropoint.tools.recorders import NativeRecorder, Recorder, ReferenceRecorder
 from zeropoint.tools.timing import cpu_name
 
 _LEAST_RUNS, _MOST_RUNS = 3, 2000
@@ -89,68 +90,11 @@ class Profile:
     """Every call of the run that took the median time."""
 
 
-class _Recorder:
-    """Runs one segment, and keeps the start and the end of each call, in nanoseconds."""
-
-    steps: Sequence[StepInfo]
-    call_steps: Sequence[int]
-    call_tasks: Sequence[int]
-    overhead = 0.0
-
-    def __init__(self) -> None:
-        self.stamps: list[np.ndarray] = []
-
-    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        raise NotImplementedError
-
-    def step_seconds(self) -> np.ndarray:
-        calls = np.diff(self.stamps)[..., 0] - self.overhead
-        runs = [np.bincount(self.call_steps, run, len(self.steps)) for run in calls]
-        return np.median(runs, axis=0).clip(min=0) / 1e9
-
-
-class _NativeRecorder(_Recorder):
-    def __init__(self, program: LoadedProgram, hardware: Hardware) -> None:
-        super().__init__()
-        self.steps, self.call_steps, self.overhead = program.steps, program.call_steps, hardware.stopwatch_nanoseconds
-        self.call_tasks = [task for b in program.stages for task, calls in enumerate(np.diff(b)) for _ in range(calls)]
-        self._program, self._workspace = program, program.new_workspace()
-        self._stopwatch = hardware.stopwatch(program.entry, self._workspace.address, program.stages)
-
-    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        start = time.perf_counter_ns()
-        outputs = self._program.run_in(self._workspace, self._stopwatch.run, inputs)
-        stamps = self._stopwatch.stamps
-        self.stamps.append(stamps - stamps[:1, :1] + start)  # Python's clock may count from another moment.
-        return outputs
-
-
-class _ReferenceRecorder(_Recorder):
-    def __init__(self, executor: ReferenceExecutor) -> None:
-        super().__init__()
-        self.steps = [_reference_step(node) for node in executor.reference_nodes]
-        self.call_steps, self.call_tasks = range(len(self.steps)), [0] * len(self.steps)
-        self._executor = executor
-
-    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        times = [time.perf_counter_ns()]
-        outputs = self._executor.run(inputs, lambda: times.append(time.perf_counter_ns()))
-        self.stamps.append(np.array(list(itertools.pairwise(times)), np.int64).reshape(-1, 2))
-        return outputs
-
-
-def _reference_step(node: Node) -> StepInfo:
-    moved = sum(value.type.nbytes for value in {*node.inputs, *node.outputs})
-    constant = sum(value.type.nbytes for value in set(node.inputs) if value.data is not None)
-    is_float = any(value.element.is_float for value in node.inputs[:1])
-    return StepInfo(f"reference {type(node.op).__name__}", node.origins, node.macs, moved, constant, is_float, "")
-
-
-def profile(session: Session, inputs: Sequence[Any], seconds: float = 1.0) -> Profile:
+def profile(session: Session, inputs: Inputs, seconds: float = 1.0) -> Profile:
     """Run the session on these inputs for about `seconds`, and then measure the machine's limits. State is kept."""
     if not 0 < seconds < math.inf:
         raise InvalidInput(f"the time to measure for must be a positive number of seconds, not {seconds}")
-    executor, arrays = session._prepare(inputs, {})
+    executor, arrays = session._prepare(as_arguments(inputs), {})
     if isinstance(executor, StagedExecutor):
         with located(session.graph.source):
             raise UnsupportedModel(
@@ -159,7 +103,7 @@ def profile(session: Session, inputs: Sequence[Any], seconds: float = 1.0) -> Pr
             )
     target = find_target(session._options.target)
     hardware = Hardware(target)
-    recorders: dict[Executor, _Recorder] = {}
+    recorders: dict[Executor, Recorder] = {}
 
     def record(part: Executor, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         if isinstance(part, SegmentedExecutor):
@@ -167,7 +111,7 @@ def profile(session: Session, inputs: Sequence[Any], seconds: float = 1.0) -> Pr
         if part not in recorders:
             assert isinstance(part, LoadedProgram | ReferenceExecutor)
             recorders[part] = (
-                _NativeRecorder(part, hardware) if isinstance(part, LoadedProgram) else _ReferenceRecorder(part)
+                NativeRecorder(part, hardware) if isinstance(part, LoadedProgram) else ReferenceRecorder(part)
             )
         return recorders[part].run(inputs)
 
@@ -205,7 +149,7 @@ def profile(session: Session, inputs: Sequence[Any], seconds: float = 1.0) -> Pr
     )
 
 
-def _step_profiles(recorders: Sequence[_Recorder], hardware: Hardware) -> Iterator[StepProfile]:
+def _step_profiles(recorders: Sequence[Recorder], hardware: Hardware) -> Iterator[StepProfile]:
     times = [recorder.step_seconds().tolist() for recorder in recorders]
     total = sum(map(sum, times))
     # A step meets its constants once in a run, so they come from whichever cache holds those of all the steps.
@@ -223,7 +167,7 @@ def _step_profiles(recorders: Sequence[_Recorder], hardware: Hardware) -> Iterat
             yield StepProfile(
                 operators=tuple(sorted(step.origins, key=lambda origin: origin.index)),
                 kernel=step.description,
-                on_reference=isinstance(recorder, _ReferenceRecorder),
+                on_reference=isinstance(recorder, ReferenceRecorder),
                 calls=calls,
                 seconds=seconds,
                 share=seconds / total if total else 0.0,
@@ -252,7 +196,7 @@ def _with_loops_folded(steps: list[StepProfile]) -> tuple[list[StepProfile], dic
     return list(map(total, groups.values())), rows
 
 
-def _median_run(recorders: Sequence[_Recorder]) -> list[Event]:
+def _median_run(recorders: Sequence[Recorder]) -> list[Event]:
     runs = np.concatenate([recorder.stamps for recorder in recorders], axis=1)
     run = runs[np.argsort(np.ptp(runs, axis=(1, 2)))[len(runs) // 2]]
     firsts = itertools.accumulate((len(recorder.steps) for recorder in recorders), initial=0)

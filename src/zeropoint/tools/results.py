@@ -9,7 +9,7 @@ import numpy as np
 from zeropoint.errors import InvalidInput
 from zeropoint.ir import Shape, Value
 from zeropoint.runtime.session import Session
-from zeropoint.tools.files import writing
+from zeropoint.tools.files import numbered, writing
 from zeropoint.tools.labels import fit_labels
 
 _MOST_LISTED_VALUES = 4096
@@ -108,14 +108,11 @@ def _ranked(indices: np.ndarray, scores: np.ndarray, top: int, labels: Sequence[
 
 
 def save_outputs(path: Path, runs: Sequence[Sequence[np.ndarray]]) -> None:
-    """Write out0, out1... as a .npz file, with several runs stacked on a new first axis.
-
-    The keys are file names inside the archive, so the model's own names are not used for them.
-    """
-    arrays = {}
+    """Write out0, out1... as a .npz file, with several runs stacked on a new first axis."""
+    arrays = []
     for index, results in enumerate(zip(*runs, strict=True)):
         if len({result.shape for result in results}) > 1:
             raise InvalidInput(f"cannot write {path}: the shape of output {index} varies", "run one input at a time")
-        arrays[f"out{index}"] = np.stack(results) if len(results) > 1 else results[0]
+        arrays.append(np.stack(results) if len(results) > 1 else results[0])
     with writing(path) as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
+        np.savez(file, **numbered("out", arrays))

@@ -14,7 +14,7 @@ from zeropoint.tools.batch.rows import Line, Results, Row
 from zeropoint.tools.batch.scoring import Item, Scorer
 from zeropoint.tools.batch.truth import Classes, Truth, truth_from_folders, truth_from_table
 from zeropoint.tools.batch.workers import Workers
-from zeropoint.tools.files import writing
+from zeropoint.tools.files import make_folder, writing
 from zeropoint.tools.results import ranked_output
 
 _GROUP_FILES = 16
@@ -139,9 +139,6 @@ def _grouped(items: Iterable[Item]) -> Iterator[list[Item]]:
 
 
 def _save(path: Path, archive: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InvalidInput(f"cannot make the folder {path.parent}: {error.strerror}") from error
+    make_folder(path.parent)
     with writing(path) as file:
         file.write(archive)

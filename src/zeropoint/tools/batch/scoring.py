@@ -13,7 +13,7 @@ from zeropoint.errors import Error
 from zeropoint.runtime.session import Session
 from zeropoint.tools.batch.rows import Row
 from zeropoint.tools.batch.truth import Truth
-from zeropoint.tools.files import Content
+from zeropoint.tools.files import Content, numbered
 from zeropoint.tools.inputs import read_one_case
 from zeropoint.tools.photos import Normalization
 from zeropoint.tools.results import best_first, ranked_output, summarize
@@ -58,7 +58,7 @@ class Scorer:
         if not self.keeps_outputs:
             return row, None
         archive = io.BytesIO()
-        np.savez(archive, **{f"out{index}": y for index, y in enumerate(outputs)})  # type: ignore[arg-type]
+        np.savez(archive, **numbered("out", outputs))
         return row, archive.getvalue()
 
     def _run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:

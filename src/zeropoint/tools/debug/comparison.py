@@ -1,14 +1,13 @@
 """Comparing a device's tensors with the model, operator by operator, and naming the cause of each difference."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from zeropoint.errors import InvalidInput, located
 from zeropoint.frontends.files import ModelSource
+from zeropoint.tools.arguments import Inputs
 from zeropoint.tools.bench import random_inputs
 from zeropoint.tools.debug.capture import capture
 from zeropoint.tools.debug.dumps import Dump, read_dump
@@ -51,7 +50,7 @@ def diff(
     model: ModelSource,
     dump: Dump | None = None,
     *,
-    inputs: Sequence[Any] | None = None,
+    inputs: Inputs | None = None,
     against: str | None = None,
     arithmetic: str | None = None,
     tolerance: float = TOLERANCE,

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from zeropoint.errors import InvalidInput, located
 from zeropoint.frontends.files import ModelSource
 from zeropoint.ir import Origin, Shape, Value
 from zeropoint.ops.elementwise import Elementwise
+from zeropoint.tools.arguments import Inputs
 from zeropoint.tools.debug.calls import Memo
 from zeropoint.tools.debug.dumps import Dump, read_dump
 from zeropoint.tools.debug.hypotheses import ROUNDINGS
@@ -46,7 +46,7 @@ class Explanation:
 
 def explain(
     model: ModelSource,
-    inputs: Sequence[Any] | None = None,
+    inputs: Inputs | None = None,
     *,
     operator: int,
     at: Sequence[int] | int | None = None,

@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from zeropoint.frontends.tflite.model import TensorRecord
 from zeropoint.ir import Graph, Origin, Shape, TensorType, Value
 from zeropoint.runtime.options import Options
 from zeropoint.runtime.session import Session
+from zeropoint.tools.arguments import Inputs, as_arguments
 
 Key = int | str
 """A tensor's index in a .tflite file, or its name in an ONNX file."""
@@ -43,7 +43,10 @@ class Model:
         """Each operator's inputs and outputs, as the file lists them."""
         self.input_keys: Sequence[Key] = []
         self.output_keys: Sequence[Key] = []
-        self._list_tflite() if self.is_tflite else self._list_onnx()
+        if self.is_tflite:
+            self._list_tflite()
+        else:
+            self._list_onnx()
 
     def _list_tflite(self) -> None:
         main = parse(self.data)[0]
@@ -103,9 +106,9 @@ class Model:
     def session(self, options: Options | None = None) -> Session:
         return Session(self.graph, options or Options("reference"))
 
-    def take(self, inputs: Sequence[Any]) -> list[np.ndarray]:
+    def take(self, inputs: Inputs) -> list[np.ndarray]:
         """Check the inputs of a run, and take on their shapes."""
-        arrays = self.session()._checked(inputs, {})
+        arrays = self.session()._checked(as_arguments(inputs), {})
         self.resize([array.shape for array in arrays])
         return arrays
 

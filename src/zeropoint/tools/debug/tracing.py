@@ -22,6 +22,7 @@ from zeropoint.ir import Node
 from zeropoint.ops.contraction import Contraction
 from zeropoint.ops.pooling import Pool2D
 from zeropoint.runtime.options import Options
+from zeropoint.tools.arguments import Inputs
 from zeropoint.tools.debug.c_arrays import c_header
 from zeropoint.tools.debug.dumps import MANIFEST
 from zeropoint.tools.debug.model import Key, Model
@@ -56,7 +57,10 @@ class Trace:
         with _new_contents(path) as folder:
             for name, array in dict(zip(names, self.arrays.values(), strict=True)).items():
                 with (folder / name).open("wb") as file:
-                    self._write_single(file, format) if format in _SINGLE_FILES else _write_tensor(file, array, format)
+                    if format in _SINGLE_FILES:
+                        self._write_single(file, format)
+                    else:
+                        _write_tensor(file, array, format)
             (folder / MANIFEST).write_bytes(self._manifest(format, names))
         return [path / name for name in [*dict.fromkeys(names), MANIFEST]]
 
@@ -122,7 +126,7 @@ def _listed(manifest: Path) -> set[str]:
 
 
 def trace(
-    model: ModelSource, inputs: Sequence[Any], *, constants: bool = True, arithmetic: str | None = None, **options: Any
+    model: ModelSource, inputs: Inputs, *, constants: bool = True, arithmetic: str | None = None, **options: Any
 ) -> Trace:
     """Run the model once, and keep its inputs, its constants and every result. The options are those of `load`."""
     subject = Model(model, arithmetic)

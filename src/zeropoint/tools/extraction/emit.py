@@ -9,7 +9,7 @@ from zeropoint.errors import Error
 from zeropoint.spec.case import Case
 from zeropoint.spec.criteria import tolerances
 from zeropoint.spec.tflite import tflite_of
-from zeropoint.tools.extract import save_with_arrays
+from zeropoint.tools.extraction.extract import save_with_arrays
 from zeropoint.tools.files import writing
 
 _FORMAT_VERSION = 1

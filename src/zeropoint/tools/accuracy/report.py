@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.tools import page
-from zeropoint.tools.blame import Blame, Finding
+from zeropoint.tools.accuracy.ranking import Blame, Finding
 
 COLUMNS = ["operator", "name", "error", "in steps", "largest", "clamped", "range used"]
 
@@ -46,7 +46,7 @@ def remarks(report: Blame) -> list[str]:
 
 
 def write_blame_page(path: Path, report: Blame) -> None:
-    detailed = {finding: f"tensor-{finding.tensor}" for finding in report.ranking[:_DETAILED]}
+    detailed = {finding: f"rank-{rank}" for rank, finding in enumerate(report.ranking[:_DETAILED], 1)}
     in_order = sorted(report.ranking, key=lambda finding: finding.operator)
 
     def chart(title: str, measure: str, style: str) -> page.Markup:
@@ -59,9 +59,10 @@ def write_blame_page(path: Path, report: Blame) -> None:
         return [first, *middle, page.meter(finding.range_used, used), finding.tensor_name]
 
     def details(finding: Finding) -> page.Markup:
+        kind = f"tensor {finding.tensor}:" if isinstance(finding.tensor, int) else "tensor"
         return page.section(
             f"Operator {finding.operator} ({finding.name})",
-            page.paragraph(f"tensor {finding.tensor}: {finding.tensor_name}", muted=True),
+            page.paragraph(f"{kind} {finding.tensor_name}", muted=True),
             page.paragraph(verdict(finding)),
             page.heat_map("Error in steps, by channel", np.array(finding.channel_errors)),
             anchor=detailed[finding],

@@ -6,22 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from zeropoint.errors import UnsupportedModel, located
-from zeropoint.frontends.files import ModelSource, model_bytes
-from zeropoint.frontends.tflite import is_tflite
 from zeropoint.frontends.tflite.model import OperatorRecord, Subgraph, TensorRecord
 from zeropoint.frontends.tflite.writer import holding
 
 Trace = Mapping[int | str, np.ndarray]
 
 _ENTANGLED = {"IF", "WHILE", "STABLEHLO_COMPOSITE", "CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"}
-
-
-def tflite_bytes(model: ModelSource, command: str) -> tuple[bytes, str]:
-    data, source = model_bytes(model)
-    with located(source):
-        if not is_tflite(data):
-            raise UnsupportedModel(f"{command} takes only .tflite models")
-    return data, source
 
 
 def mapped(graph: Subgraph, change: Callable[[TensorRecord], TensorRecord]) -> Subgraph:

@@ -8,18 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.api import load
-from zeropoint.errors import InvalidInput, located
-from zeropoint.frontends.files import ModelSource
-from zeropoint.frontends.tflite import parse
+from zeropoint.errors import InvalidInput, UnsupportedModel, located
+from zeropoint.frontends.files import ModelSource, model_bytes
+from zeropoint.frontends.tflite import is_tflite, parse
 from zeropoint.frontends.tflite.model import Subgraph
 from zeropoint.frontends.tflite.writer import write_tflite
 from zeropoint.ir import Origin
 from zeropoint.spec.printer import spec_text
 from zeropoint.spec.sources import SPEC_SUFFIX
 from zeropoint.spec.tflite import case_of
+from zeropoint.tools.arguments import Inputs, as_arguments
 from zeropoint.tools.bench import random_inputs
-from zeropoint.tools.cutting import cut, tflite_bytes
-from zeropoint.tools.files import writing
+from zeropoint.tools.extraction.cutting import cut
+from zeropoint.tools.files import numbered, writing
 
 
 @dataclass(frozen=True)
@@ -69,25 +70,27 @@ def destinations(path: Path) -> list[Path]:
 
 def save_with_arrays(path: Path, model: bytes, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
     """Write a .tflite file, and beside it an .npz file of in0, in1... and out0, out1..."""
-    arrays = {f"{side}{i}": x for side, xs in [("in", inputs), ("out", outputs)] for i, x in enumerate(xs)}
     with writing(path) as model_file, writing(path.with_suffix(".npz")) as array_file:
         model_file.write(model)
-        np.savez(array_file, **arrays)  # type: ignore[arg-type]
+        np.savez(array_file, **numbered("in", inputs), **numbered("out", outputs))
 
 
 def extract(
     model: ModelSource,
     operators: int | range,
-    inputs: Sequence[np.ndarray] | None = None,
+    inputs: Inputs | None = None,
+    *,
     arithmetic: str | None = None,
 ) -> Extract:
     """Cut out an operator or a run of them, with the values that they see when the whole model runs on `inputs`.
 
     Without inputs, the model gets seeded random values.
     """
-    data, source = tflite_bytes(model, "extract")
+    data, source = model_bytes(model)
     numbers = operators if isinstance(operators, range) else range(operators, operators + 1)
     with located(source):
+        if not is_tflite(data):
+            raise UnsupportedModel("extract takes only .tflite models", "`zeropoint trace` writes any model's tensors")
         whole = parse(data)[0]
         if not numbers or numbers.step != 1:
             raise InvalidInput("the operators must be a rising run of at least one")
@@ -95,7 +98,7 @@ def extract(
             if not 0 <= number < len(whole.operators):
                 raise InvalidInput(f"there is no operator {number}: they go from 0 to {len(whole.operators) - 1}")
         session = load(data, "reference", arithmetic=arithmetic)
-        trace = session.trace(*(random_inputs(session.inputs) if inputs is None else inputs))
+        trace = session.trace(*(random_inputs(session.inputs) if inputs is None else as_arguments(inputs)))
         graph = cut(whole, whole.operators[numbers.start : numbers.stop], trace)
     given, expected = ([trace[x.index] for x in tensors] for tensors in (graph.inputs, graph.outputs))
     return Extract(graph, given, expected, source, session.graph.arithmetic)

@@ -1,0 +1,1 @@
+"""`blame`: where quantization loses accuracy."""

@@ -1,0 +1,1 @@
+"""`inspect`: what is in a model, and what zeropoint can do with it."""

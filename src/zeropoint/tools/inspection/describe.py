@@ -1,0 +1,75 @@
+"""A file's own description, with what loading it shows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from zeropoint.errors import Error, InvalidModel, UnsupportedModel, UnsupportedParts, located
+from zeropoint.frontends import onnx
+from zeropoint.frontends.files import ModelSource, model_bytes, path_of, read
+from zeropoint.frontends.program import staging_causes
+from zeropoint.frontends.tflite import is_tflite
+from zeropoint.ir import Graph, Origin
+from zeropoint.runtime.options import Options
+from zeropoint.runtime.session import Session
+from zeropoint.tools.inspection.onnx import describe_onnx
+from zeropoint.tools.inspection.records import Description, Obstacle, StateDescription
+from zeropoint.tools.inspection.tflite import describe_tflite
+
+
+def inspect(
+    model: ModelSource, *, arithmetic: str | None = None, sizes: Mapping[str, int] | None = None, **options: Any
+) -> Description:
+    """Describe the main graph as the file stores it. The options are those of `load`.
+
+    Only a file that cannot be parsed at all is refused.
+    """
+    chosen = Options(**options)
+    data, source = model_bytes(model)
+    graph = session = None
+    refusals: Sequence[Error] = []
+    try:
+        graph = read(model, arithmetic, sizes)
+        session = Session(graph, chosen)
+    except (UnsupportedModel, InvalidModel) as error:
+        error.places = error.places[1:] if source else error.places
+        refusals = error.parts if isinstance(error, UnsupportedParts) else [error]
+
+    if is_tflite(data):
+        described = describe_tflite(data, source)
+    else:
+        with located(source):
+            described = describe_onnx(onnx.parse(data, path_of(model)).graph, graph, source, len(data))
+    origins = [Origin(operator.index, operator.name) for operator in described.operators]
+    counts = dict(Counter(origin.name for origin in origins).most_common())
+    described = replace(described, operator_counts=counts, unsupported=_grouped(refusals, origins))
+    return _with_costs(described, graph, session) if graph else described
+
+
+def _with_costs(described: Description, graph: Graph, session: Session | None) -> Description:
+    """Those of a model that runs in stages are not known until it runs."""
+    state = [StateDescription(v.name, v.initial.dtype.name, v.initial.shape) for v in graph.state]
+    if (causes := staging_causes(graph)) is not None:
+        return replace(described, state=state, staged_at=[origin.index for origin in causes])
+    macs = Counter[int]()
+    for node in graph.nodes:
+        macs[node.origin.index] += node.macs
+    return replace(
+        described,
+        state=state,
+        operators=[replace(operator, macs=macs[operator.index]) for operator in described.operators],
+        macs=graph.macs,
+        arena_bytes=session.arena_bytes if session else None,
+        reference_operators=sorted(origin.index for origin in session.reference_operators) if session else None,
+    )
+
+
+def _grouped(refusals: Sequence[Error], operators: Sequence[Origin]) -> list[Obstacle]:
+    origins = {str(origin): origin for origin in operators}
+    groups: defaultdict[tuple[str, str, str | None, bool], list[int]] = defaultdict(list)
+    for error in refusals:
+        origin = origins.get(error.places[0]) if error.places else None
+        place = ", ".join([origin.name, *error.places[1:]] if origin else error.places)
+        groups[place, error.cause, error.hint, isinstance(error, InvalidModel)] += [origin.index] if origin else []
+    return [Obstacle(place, indices, cause, hint, invalid) for (place, cause, hint, invalid), indices in groups.items()]

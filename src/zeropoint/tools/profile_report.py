@@ -1,0 +1,38 @@
+"""A profile as a page, and as a trace for Perfetto."""
+
+from pathlib import Path
+
+from zeropoint.tools import page
+from zeropoint.tools.profile import Profile, operator_names
+
+
+def write_profile_page(path: Path, result: Profile) -> None:
+    bars, rows = [], [["operators", "kernel", "us", "share", "MACs", "bytes", "over the limit"]]
+    longest = max((step.share for step in result.steps), default=0) or 1
+    for number, step in enumerate(result.steps):
+        names, microseconds = operator_names(step), step.seconds * 1e6
+        label, kind = (step.operators[0].index, step.operators[0].name) if step.operators else ("", "copy")
+        tip, limit = f"{names}: {microseconds:,.2f} us", max(step.compute_seconds, step.memory_seconds) * 1e6
+        group = "on the reference executor" if step.on_reference else kind
+        bars.append(page.Bar(label, microseconds, tip, group, f"s{number}", limit))
+        times = f"{microseconds:,.2f}", page.meter(step.share / longest, f"{step.share:.1%}")
+        costs = f"{step.macs:,}" if step.macs else "", f"{step.bytes_moved:,}", _times(step.distance)
+        rows.append([page.tag("span", names, id=f"s{number}"), step.kernel, *times, *costs])
+    threads = f"{result.threads} thread{'s' * (result.threads > 1)}"
+    page.write_page(
+        path,
+        f"Profile of {result.model or 'the model'}",
+        page.paragraph(f"{result.cpu} ({result.target}), {threads}, the median of {result.runs:,} runs", muted=True),
+        page.figures(
+            (f"{result.run_seconds * 1e6:,.1f} us", "a whole call"),
+            (f"{result.macs:,}", "multiply-adds"),
+            (_times(result.distance) or "-", "the least time that this machine's limits allow"),
+            (f"{result.arena_bytes:,}", "bytes of arena"),
+        ),
+        page.section("Step by step", page.bar_chart("Microseconds. The line on a bar is its limit.", bars, ",g")),
+        page.section("Steps", page.table(rows, "<<>>>>>")),
+    )
+
+
+def _times(distance: float | None) -> str:
+    return "" if distance is None else f"{distance:,.2f}x"
