@@ -9,11 +9,13 @@ from zeropoint.errors import UnsupportedModel
 FILE_BYTES = 1 << 32
 LINE_BYTES = 1 << 28  # Of one case in a file of JSON lines, which may be compressed.
 LABEL_BYTES = 1 << 24
+RECORDS = 4_000_000  # The tensors, buffers, operators and so on that a FlatBuffer lists.
 OPERATORS = 200_000  # Each call of a subgraph or a function counts, since it gets a copy of its own.
 NESTING = 64  # Each level takes a few frames of Python's stack.
 CALLS = 20_000
 EXPANDED_ELEMENTS = 1 << 26  # Of a constant that the file does not spell out, such as zeroed state.
 TABLE_ELEMENTS = 1 << 24  # Of the indices or weights that are worked out for one operator.
+CHANNELS = 1 << 20  # Of a layer whose weights are not in the file.
 CONSTANT_BYTES = 1 << 34  # Of all that are made while reading.
 
 # The graph
@@ -28,6 +30,7 @@ FOLDED_FACTOR = 32  # ...this many times their own size.
 
 # Compiling
 CODE_BYTES = 1 << 25  # Of LLVM IR.
+KERNEL_CALLS = 2_000_000  # Each strip of each step is listed.
 SCAN_CALLS = 200_000  # The code of a recurrent layer is shared, but its calls are listed for each step.
 
 # Running

@@ -12,12 +12,15 @@ import pytest
 from support import onnx_writer
 from support.fuzzing import dumps, specs
 from support.fuzzing.onnx import with_functions
+from support.fuzzing.tflite import counted_loop
 from support.needs import REPOSITORY, peer
 from support.small_graphs import convolutions
 from support.tflite_writer import SAME, Model, Operator, Tensor, constant, sparse
 
 import zeropoint
 from zeropoint import UnsupportedModel, limits, ops
+from zeropoint.frontends.program import is_staged
+from zeropoint.frontends.tflite.writer import serialize
 from zeropoint.ir import Builder
 from zeropoint.ops.detection import ChooseBoxes
 from zeropoint.ops.suppression import Suppression
@@ -170,6 +173,21 @@ def test_folding_stops_when_a_constant_is_used_too_often(monkeypatch):
         values.append(builder.apply(ops.Add(), values[-1], values[0]))
     assert [value.data is not None for value in values[1:]] == [True] * 10 + [False] * 30
     assert zeropoint.compile(builder.build(values[-1]), "reference").run()[0].tolist() == list(range(0, 4100, 41))
+
+
+def test_a_loop_whose_turns_take_too_long_to_count_runs_in_stages(monkeypatch):
+    model = counted_loop()
+    assert not is_staged(zeropoint.read(bytes(model)))
+    monkeypatch.setattr(limits, "FOLDED_WORK", 0)
+    session = zeropoint.load(bytes(model), "reference")
+    assert is_staged(session.graph) and session.run(*model.feeds)[0] == 4
+
+
+def test_records_are_counted_before_they_are_read(monkeypatch):
+    data = serialize({0: ("I", 3), 2: [{0: [{}] * 1000}] * 1000})
+    monkeypatch.setattr(limits, "RECORDS", 1500)
+    with refused("2,000 records or more"):
+        zeropoint.read(data)
 
 
 def test_suppression_counts_as_quadratic():

@@ -80,7 +80,11 @@ class Builder:
         work, growth = op.work(types, outputs), sum(y.size for y in outputs) - sum(x.size for x in types)
         if self._folds_all:
             limits.check(work, self._folding_allowance, "operations on constants")
-        elif work > self._folding_allowance or growth > _MAX_FOLDED_GROWTH_ELEMENTS:
+        return (self._folds_all or growth <= _MAX_FOLDED_GROWTH_ELEMENTS) and self.afford(work)
+
+    def afford(self, work: int) -> bool:
+        """Take some work on constants out of the allowance, if there is enough left."""
+        if work > self._folding_allowance:
             return False
         self._folding_allowance -= work
         return True

@@ -71,6 +71,8 @@ def mutant(rng):
     model = peer("onnx").ModelProto.FromString(data)
     if rng.random() < 0.05:
         model.opset_import[0].version = int(rng.integers(8, 31))
+    if rng.random() < 0.04:
+        return _enlarged(rng, model).SerializeToString()
     if rng.random() < 0.7:  # A declared result would refuse most changes of type.
         for port in model.graph.output:
             port.ClearField("type")
@@ -154,6 +156,14 @@ def _change_alike(rng, graph):
         size.dim_value = new if size.dim_value == old else size.dim_value
     for tensor in graph.initializer:
         _rewrite(tensor, lambda x: values.refitted(x, [new if size == old else size for size in x.shape]))
+
+
+def _enlarged(rng, model):
+    shapes = [port.type.tensor_type.shape.dim for port in model.graph.input]
+    old, new = values.enlargement(rng, [tuple(size.dim_value for size in shape) for shape in shapes])
+    for size in (size for shape in shapes for size in shape if size.dim_value == old):
+        size.dim_value = new
+    return model
 
 
 def _change_types(rng, graph):

@@ -46,7 +46,7 @@ def _calls():
     return Model(choice, call, subgraphs=branches)
 
 
-def _counted_loop():
+def counted_loop():
     def carried():
         return [Tensor("int32", (1,)), Tensor("int8", (2, 3), 0.5, 3)]
 
@@ -67,7 +67,7 @@ def _compact_weights():
     )
 
 
-_PROGRAMS = [stateful.two_signatures, lambda: stateful.counting_loop(3), _calls, _counted_loop, _compact_weights]
+_PROGRAMS = [stateful.two_signatures, lambda: stateful.counting_loop(3), _calls, counted_loop, _compact_weights]
 
 
 def _with_metadata():
@@ -85,6 +85,8 @@ def generated(rng):
     kind = rng.random()
     model = pick(rng, *_PROGRAMS)() if kind < 0.1 else None
     model = model or Model(_recurrent(rng) if kind < 0.14 else pick(rng, *_SINGLE_OPERATORS)(rng))
+    if rng.random() < 0.04:
+        return bytes(_enlarged(rng, model))
     for _ in values.times(rng):
         part = pick(rng, model, *model.subgraphs)
         pick(rng, _change_tensor, _change_tensor, _change_alike, _change_option, _change_operator)(rng, part)
@@ -132,6 +134,19 @@ def _change_alike(rng, model):
         old, new = x.dtype, pick(rng, *_DTYPES)
         for y in model.tensors:
             _retype(y, new if y.dtype == old else y.dtype)
+
+
+def _enlarged(rng, model):
+    """A constant that has to grow becomes an input, so that the file stays small."""
+    old, new = values.enlargement(rng, [tuple(x.shape) for x in model.tensors])
+    for x in model.tensors:
+        if old in x.shape and not (x.constant and x.dtype in ("int32", "int64") and x.scale is None):
+            model.inputs, x.constant = model.inputs + [x] * x.constant, False
+            _reshape(x, [new if size == old else size for size in x.shape])
+            x.scale = None if x.scale is None else np.ravel(x.scale)[0]
+            x.zero_point = np.ravel(x.zero_point)[0]
+    model.signatures = {}
+    return model
 
 
 def _reshape(x, shape):

@@ -64,6 +64,13 @@ def shape(rng, old, dtype="int32"):
     return items(rng, old, lambda size: integer(rng, size, dtype))
 
 
+def enlargement(rng, shapes):
+    """One size of these shapes, and a new one with which the largest of them is huge, but still legal."""
+    old = pick(rng, 1, *(size for shape in shapes for size in shape))
+    rest, power = max(((math.prod(n for n in s if n != old), s.count(old)) for s in shapes if old in s), default=(1, 1))
+    return old, int((2 ** int(rng.integers(20, 31)) / max(abs(rest), 1)) ** (1 / power))
+
+
 def refitted(data, new_shape, dtype=None):
     """The data repeated or cut to a shape, if that is small."""
     with np.errstate(all="ignore"):

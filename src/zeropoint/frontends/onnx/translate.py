@@ -149,6 +149,7 @@ class _Translation:
 
     def _translate_or_note(self, node: NodeRecord) -> None:
         """Carry on past an unsupported node, so that all of them are reported at once."""
+        earlier = len(self._unsupported)
         try:
             with self._builder.operator(node.origin):
                 self._translate(node)
@@ -158,11 +159,13 @@ class _Translation:
         except _AlreadyReported:
             pass
         self._scope.update(dict.fromkeys(node.outputs))
+        reported = set(map(str, self._unsupported[earlier:]))
         for inner in node.inner_nodes():
             if inner.origin.name not in RULES:
                 refusal = _unknown_operator(inner.origin.name)
                 refusal.places = [str(node.origin), _in_branch(inner)]
-                if str(refusal) not in map(str, self._unsupported):
+                if str(refusal) not in reported:
+                    reported.add(str(refusal))
                     self._unsupported.append(refusal)
 
     def _translate(self, node: NodeRecord) -> None:

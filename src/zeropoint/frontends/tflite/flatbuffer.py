@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from zeropoint import limits
 from zeropoint.errors import InvalidModel
 
 
@@ -38,6 +39,7 @@ class _Budget:
 
     def __init__(self, file_bytes: int) -> None:
         self._left = 16 * file_bytes + (1 << 20)
+        self.records = 0
 
     def spend(self, size: int) -> None:
         self._left -= size
@@ -98,4 +100,6 @@ class Table:
 
     def tables(self, slot: int) -> Iterator["Table"]:
         start, items = self._items(slot, 4)
+        self._budget.records += len(items) // 4
+        limits.check(self._budget.records, limits.RECORDS, "records or more", "the file")
         return (Table(self._data, start + offset, self._budget) for offset in range(0, len(items), 4))

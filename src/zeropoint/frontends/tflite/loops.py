@@ -77,6 +77,8 @@ class _Loop:
             for turns in range(limits.STATIC_TURNS + 1):
                 if not test.evaluate(state)[0]:
                     return turns
+                if not self._builder.afford(limits.PYTHON_STEP * (len(test.nodes) + len(advance.nodes))):
+                    break
                 state = advance.evaluate(state)
         raise NotYetKnown
 

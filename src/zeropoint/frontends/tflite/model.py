@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zeropoint import limits
 from zeropoint.arithmetic import Element, Quantization
 from zeropoint.errors import InvalidModel, UnsupportedModel, located
 from zeropoint.frontends.tflite import schema
@@ -244,6 +243,5 @@ def _subgraph(data: bytes, table: Table, codes: list[Table], buffers: list[np.nd
 
     with located("the graph's inputs and outputs"):
         inputs, outputs = (tuple(map(tensor, table.vector(slot, np.int32).tolist())) for slot in (1, 2))
-    limits.check(table.vector(3, np.uint32).size, limits.OPERATORS, "operators", "the model")
     operators = tuple(operator(*item) for item in enumerate(table.tables(3)))
     return Subgraph(inputs, outputs, operators, tuple(tensors), table.string(4))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.arithmetic import Element, Quantization
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends import cells
@@ -90,6 +90,7 @@ class Operands(Roles):
         if not any(part.element.is_quantized for part in weights):
             return recurrent.float_dense(x, weights, bias)
         parts = [_signed(part) for part in weights]
+        limits.check(sum(part.shape[0] for part in weights), limits.CHANNELS, "channels")
         scales = np.repeat([part.element.scale for part in parts], [part.shape[0] for part in parts])
         stored = join([part.cast(np.int8) for part in parts], 0)
         stacked = stored.apply(ops.Reinterpret(Element(np.int8, Quantization(scales, 0, 0))))
