@@ -26,7 +26,7 @@ from zeropoint.ops.detection import ChooseBoxes
 from zeropoint.ops.suppression import Suppression
 from zeropoint.spec.corpus import read_cases
 from zeropoint.spec.harness import build_model
-from zeropoint.tools.debug import diff
+from zeropoint.tools import diff
 
 HUGE = 1 << 28
 

@@ -22,12 +22,9 @@ from zeropoint.frontends.program import is_staged
 from zeropoint.frontends.tflite import is_tflite, parse
 from zeropoint.frontends.tflite.metadata import read_metadata
 from zeropoint.passes import optimize
-from zeropoint.runtime.options import Options
 from zeropoint.spec.corpus import read_cases
 from zeropoint.spec.harness import build_model, case_inputs
-from zeropoint.tools.debug import diff
-from zeropoint.tools.describe import describe
-from zeropoint.tools.describe_onnx import describe_onnx
+from zeropoint.tools import diff, inspect
 
 STAGES = ("tried", "parsed", "translated", "ran", "compiled", "compared")
 _TARGETS = ("host", "host", "generic")
@@ -47,7 +44,7 @@ def model(data, rng, natively):
     yield "parsed"
     if rng.random() < 0.1:
         with contextlib.suppress(zeropoint.Error):
-            (describe if is_tflite(data) else describe_onnx)(data, Options("reference"), None)
+            inspect(data, backend="reference")
     graph = zeropoint.read(data, pick(rng, None, None, "tflm", "xnnpack") if is_tflite(data) else None)
     yield "translated"
     target = pick(rng, *_TARGETS)

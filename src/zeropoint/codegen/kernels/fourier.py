@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from zeropoint import ops
+from zeropoint import limits, ops
 from zeropoint.codegen.dsl import F64, Buffer, Index
 from zeropoint.codegen.lowering import Lowering, lowers
 from zeropoint.codegen.steps import Kernel
 from zeropoint.ir import Node
 
 
-@lowers(ops.Fourier)
+@lowers(ops.Fourier, accepts=lambda node: node.output.shape[1] <= limits.TABLE_ELEMENTS)
 def _lower_fourier(low: Lowering, node: Node) -> None:
     source, result = low.read(node.inputs[0]), low.write(node.output)
     _, length, batch = source.shape
