@@ -210,3 +210,17 @@ def test_single_rounding_is_native_and_within_a_step_of_double_rounding(name):
         once = run(model, "single-rounding", {"backend": "reference"})
         assert np.abs(once.astype(int) - twice).max() <= 1
         assert_identical(run(model, "single-rounding", {"strict": True}), once, str(model))
+
+
+@pytest.mark.parametrize("arithmetic", ["litert", "xnnpack"])
+@pytest.mark.parametrize("dtype", ["float32", "bool", "int32"])
+def test_a_softmax_of_bytes_into_another_kind_is_refused(arithmetic, dtype):
+    model = Model(Operator("SOFTMAX", [variable([[1, 2]], "int8", 0.1)], [Tensor(dtype)], {"beta": 1.0}))
+    with pytest.raises(zeropoint.UnsupportedModel, match=f"{dtype} is not supported for the output"):
+        zeropoint.read(bytes(model), arithmetic)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_scale_whose_reciprocal_overflows_gives_no_warning():
+    model = Model(Operator("QUANTIZE", [variable([-1, 1], "float32")], [Tensor("int8", (), 1e-42)]))
+    assert run(model, "xnnpack", {"backend": "reference"}).tolist() == [-128, 127]

@@ -4,10 +4,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from zeropoint.errors import InvalidInput, InvalidModel
+from zeropoint.errors import InvalidModel
 from zeropoint.ir import Op, Tensor, TensorType, define_op
 from zeropoint.ops.checks import INTEGERS, expect_dtype, expect_per_tensor, expect_shape, normalize_axis
-from zeropoint.ops.movement import GatherNd
+from zeropoint.ops.movement import GatherNd, checked_places
 
 _NUMBERS = (*INTEGERS, "float32", "float64")
 _COMBINATIONS = {"add": np.add, "multiply": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -56,9 +56,7 @@ class ScatterNd(Op):
         return x
 
     def reference(self, x: Tensor, indices: Tensor, updates: Tensor) -> np.ndarray:
-        if ((indices.data < 0) | (indices.data >= x.shape[: indices.shape[-1]])).any():
-            raise InvalidInput(self.fault)
-        result, places = x.data.copy(), tuple(np.moveaxis(indices.data, -1, 0))
+        result, places = x.data.copy(), checked_places(x, indices, self.fault)
         if self.combine:
             _COMBINATIONS[self.combine].at(result, places, updates.data)
         else:

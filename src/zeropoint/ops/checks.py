@@ -44,11 +44,24 @@ def expect_per_tensor(role: str, x: TensorType | Element) -> None:
         raise UnsupportedModel(f"the {role} has {x.quantization}, but only one scale is supported")
 
 
-def expect_quantized(role: str, x: TensorType | Element, allowed: Iterable[str] = BYTES) -> None:
+def expect_scales(role: str, x: TensorType | Element, allowed: Iterable[str]) -> None:
+    """Require a quantization, per tensor or per channel."""
     expect_dtype(role, x, allowed)
     if x.quantization is None:
         raise InvalidModel(f"the {role} is {x.dtype}, but has no scale and zero point")
+
+
+def expect_quantized(role: str, x: TensorType | Element, allowed: Iterable[str] = BYTES) -> None:
+    """Require one scale and zero point."""
+    expect_scales(role, x, allowed)
     expect_per_tensor(role, x)
+
+
+def expect_plain(x: TensorType) -> None:
+    """Require floats, or wide integers that are not quantized."""
+    expect_dtype("input", x, FLOATS + INDICES)
+    if x.quantization:
+        raise UnsupportedModel("a quantized input is not supported")
 
 
 def expect_float_or_quantized(x: TensorType, output: Element | None = None, int16: bool = False) -> Element:

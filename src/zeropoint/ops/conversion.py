@@ -6,20 +6,18 @@ from zeropoint.arithmetic import Element, Requantizer, Rescale, Rounding
 from zeropoint.arithmetic.fixed_point import round_away
 from zeropoint.errors import InvalidModel
 from zeropoint.ir import Tensor, TensorType, define_op
-from zeropoint.ops.checks import BYTES, FLOATS, INTEGERS, expect_dtype, expect_per_tensor, expect_quantized
+from zeropoint.ops.checks import (
+    BYTES,
+    FLOATS,
+    INTEGERS,
+    expect_dtype,
+    expect_per_tensor,
+    expect_quantized,
+    expect_scales,
+)
 from zeropoint.ops.elementwise import Elementwise
 
 _QUANTIZED = (*BYTES, "int16", "uint16", "int32")
-
-
-def _expect_integers(role: str, x: TensorType | Element) -> None:
-    expect_dtype(role, x, _QUANTIZED)
-
-
-def _expect_scales(role: str, x: TensorType | Element) -> None:
-    _expect_integers(role, x)
-    if x.quantization is None:
-        raise InvalidModel(f"the {role} is {x.dtype}, but has no scale and zero point")
 
 
 @define_op
@@ -30,7 +28,7 @@ class Quantize(Elementwise):
 
     def infer(self, x: TensorType) -> TensorType:
         expect_dtype("input", x, FLOATS)
-        _expect_scales("output", self.output)
+        expect_scales("output", self.output, _QUANTIZED)
         return TensorType(self.output, x.shape)
 
     def compute(self, x: Tensor) -> np.ndarray:
@@ -42,7 +40,7 @@ class Dequantize(Elementwise):
     """y = scale * (x - zero_point), in float32."""
 
     def infer(self, x: TensorType) -> TensorType:
-        _expect_scales("input", x)
+        expect_scales("input", x, _QUANTIZED)
         return TensorType(Element(np.float32), x.shape)
 
     def compute(self, x: Tensor) -> np.ndarray:
@@ -64,9 +62,9 @@ class Requantize(Elementwise):
 
     def infer(self, x: TensorType) -> TensorType:
         for role, element in [("input", x.element), ("output", self.output)]:
-            (_expect_scales if self.multiplier is None else _expect_integers)(role, element)
+            (expect_scales if self.multiplier is None else expect_dtype)(role, element, _QUANTIZED)
             expect_per_tensor(role, element)
-        if not (self.multiplier or 0) >= 0:
+        if self.multiplier is not None and not self.multiplier >= 0:
             raise InvalidModel(f"the multiplier must be 0 or more, not {self.multiplier}")
         self.requantizer(x.element)
         return TensorType(self.output, x.shape)

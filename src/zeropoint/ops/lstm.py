@@ -48,8 +48,8 @@ class IntegerLstm(Op):
             shapes += [
                 (f"{name} weights", weights, (units, features)),
                 (f"{name} recurrence", recurrent, (units, units)),
+                (f"{name} bias", bias, (units,)),
             ]
-            shapes += [(f"{name} bias", bias, (units,))]
         for role, found, shape in shapes:
             expect_shape(role, found, shape, because=f"there are {units} units")
             if role.endswith("bias"):
@@ -67,7 +67,7 @@ class IntegerLstm(Op):
         x, output, cell, *parameters = (Term(builder, builder.constant(t.data, t.element.quantization)) for t in inputs)
         gates = {name: Gate([w], recurrent, bias) for name, (w, recurrent, bias) in by_gate(parameters).items()}
         results = _stepwise(x, Lstm(gates, None, None, self.cell_clip, 0), output, cell, {}, self.hidden, None)
-        return tuple(term.value.data for term in results)
+        return tuple(term.data for term in results)
 
 
 def integer_lstm(
@@ -75,9 +75,7 @@ def integer_lstm(
 ) -> tuple[Term, ...]:
     """LiteRT's integer LSTM. Returns every output, the last output and the last cell state."""
     gates = list(layer.gates.values())
-    matrices = [w for gate in gates for w in (*gate.weights, gate.recurrent)] + [layer.projection] * bool(
-        layer.projection
-    )
+    matrices = [layer.projection, *(w for gate in gates for w in (*gate.weights, gate.recurrent))]
     vectors = [v for gate in gates for v in (gate.peephole, gate.norm) if v]
     for terms, dtype in (([x, output, *matrices], "int8"), ([cell, *vectors], "int16")):
         for term in filter(None, terms):
@@ -87,10 +85,7 @@ def integer_lstm(
     if vectors or layer.projection:
         return _stepwise(x, layer, output, cell, sum_scales, hidden, result)
     parameters = [term for gate in gates for term in (*gate.weights, gate.recurrent, gate.bias)]
-    values = x.builder.apply_many(
-        IntegerLstm(hidden, layer.cell_clip), *(t.value for t in (x, output, cell, *parameters))
-    )
-    return tuple(Term(x.builder, value) for value in values)
+    return tuple(x.apply_many(IntegerLstm(hidden, layer.cell_clip), output, cell, *parameters))
 
 
 def _stepwise(

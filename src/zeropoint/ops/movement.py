@@ -182,6 +182,13 @@ class Concatenate(Op):
         return np.concatenate([x.data for x in inputs], self.axis)
 
 
+def checked_places(x: Tensor, indices: Tensor, fault: str) -> tuple[np.ndarray, ...]:
+    """Indices whose last axis addresses the leading axes of x, as a NumPy index. None may lie outside x."""
+    if ((indices.data < 0) | (indices.data >= x.shape[: indices.shape[-1]])).any():
+        raise InvalidInput(fault)
+    return tuple(np.moveaxis(indices.data, -1, 0))
+
+
 @define_op
 class GatherNd(Op):
     """y[i...] = x[indices[i...]], where the last axis of `indices` addresses the leading axes of x."""
@@ -197,6 +204,4 @@ class GatherNd(Op):
         return x.with_shape(indices.shape[:-1] + x.shape[indices.shape[-1] :])
 
     def reference(self, x: Tensor, indices: Tensor) -> np.ndarray:
-        if ((indices.data < 0) | (indices.data >= x.shape[: indices.shape[-1]])).any():
-            raise InvalidInput(self.fault)
-        return x.data[tuple(np.moveaxis(indices.data, -1, 0))]
+        return x.data[checked_places(x, indices, self.fault)]

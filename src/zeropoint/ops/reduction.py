@@ -6,14 +6,14 @@ from typing import ClassVar
 import numpy as np
 
 from zeropoint.arithmetic import Element, Requantizer, Rescale, Rounding
-from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.errors import InvalidModel
 from zeropoint.ir import Op, Shape, Tensor, TensorType, define_op
 from zeropoint.ops.checks import (
-    FLOATS,
     INDICES,
     expect_dtype,
     expect_float_or_quantized,
     expect_per_tensor,
+    expect_plain,
     normalize_axis,
 )
 
@@ -72,7 +72,7 @@ class Sum(Reduction):
     """y = the sum of floats, in no set order, or of plain integers, which wraps."""
 
     def infer(self, x: TensorType) -> TensorType:
-        _expect_plain(x)
+        expect_plain(x)
         return x.with_shape(self.output_shape(x.shape))
 
     def reference(self, x: Tensor) -> np.ndarray:
@@ -84,17 +84,11 @@ class Product(Reduction):
     """y = the product of floats, in no set order, or of plain integers, which wraps."""
 
     def infer(self, x: TensorType) -> TensorType:
-        _expect_plain(x)
+        expect_plain(x)
         return x.with_shape(self.output_shape(x.shape))
 
     def reference(self, x: Tensor) -> np.ndarray:
         return x.centered().prod(self.reduced_axes(x.data.ndim), keepdims=self.keep_dims).astype(x.data.dtype)
-
-
-def _expect_plain(x: TensorType) -> None:
-    expect_dtype("input", x, FLOATS + INDICES)
-    if x.quantization:
-        raise UnsupportedModel("a quantized input is not supported")
 
 
 @define_op

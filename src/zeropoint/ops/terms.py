@@ -8,11 +8,12 @@ from numpy.typing import DTypeLike
 
 from zeropoint import limits
 from zeropoint.arithmetic import Element
-from zeropoint.ir import Builder, Op, Shape, Value
+from zeropoint.ir import Builder, Op, Shape, TensorType, Value
 from zeropoint.ops.binary import Add, Divide, Multiply, Subtract
 from zeropoint.ops.contraction import FullyConnected
 from zeropoint.ops.conversion import Cast
-from zeropoint.ops.movement import Broadcast, Concatenate, Reshape, Slice, Transpose
+from zeropoint.ops.movement import Broadcast, Concatenate, Reinterpret, Reshape, Slice, Transpose
+from zeropoint.ops.selection import Compare, Maximum, Minimum, Relation, Select
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,15 @@ class Term:
     @property
     def element(self) -> Element:
         return self.value.element
+
+    @property
+    def type(self) -> TensorType:
+        return self.value.type
+
+    @property
+    def data(self) -> np.ndarray | None:
+        """The values, if it is a constant."""
+        return self.value.data
 
     def constant(self, data: float | np.ndarray, dtype: DTypeLike | None = None) -> "Term":
         """An integer that the dtype cannot hold wraps, as a result would."""
@@ -57,6 +67,28 @@ class Term:
 
     def __truediv__(self, other: "Term | float") -> "Term":
         return self.apply(Divide(refuse_zero=False), other)
+
+    def equal(self, other: "Term | float") -> "Term":
+        return self.apply(Compare(Relation.EQUAL), other)
+
+    def less(self, other: "Term | float") -> "Term":
+        return self.apply(Compare(Relation.LESS), other)
+
+    def greater(self, other: "Term | float") -> "Term":
+        return self.apply(Compare(Relation.GREATER), other)
+
+    def maximum(self, other: "Term | float") -> "Term":
+        return self.apply(Maximum(), other)
+
+    def minimum(self, other: "Term | float") -> "Term":
+        return self.apply(Minimum(), other)
+
+    def select(self, if_true: "Term", if_false: "Term") -> "Term":
+        return self.apply(Select(), if_true, if_false)
+
+    def reinterpret(self, element: Element) -> "Term":
+        """The same stored values under another quantization."""
+        return self if self.element == element else self.apply(Reinterpret(element))
 
     def cast(self, dtype: DTypeLike) -> "Term":
         """The stored values in a plain type."""

@@ -9,9 +9,13 @@ import numpy as np
 from zeropoint.arithmetic import Activation, Element
 from zeropoint.arithmetic.fixed_point import round_away
 from zeropoint.arithmetic.interpolation import interpolate, logistic16, sample, tanh16
-from zeropoint.errors import InvalidModel, UnsupportedModel
+from zeropoint.errors import InvalidModel
 from zeropoint.ir import Tensor, TensorType, define_op
-from zeropoint.ops.checks import FLOATS, INDICES, expect_dtype, expect_float_or_quantized, expect_per_tensor
+from zeropoint.ops.checks import (
+    expect_float_or_quantized,
+    expect_per_tensor,
+    expect_plain,
+)
 from zeropoint.ops.elementwise import Elementwise
 
 
@@ -216,9 +220,7 @@ class Abs(Elementwise):
     """y = |x|, for floats and plain integers. The most negative integer wraps to itself."""
 
     def infer(self, x: TensorType) -> TensorType:
-        expect_dtype("input", x, FLOATS + INDICES)
-        if x.quantization:
-            raise UnsupportedModel("a quantized input is not supported")
+        expect_plain(x)
         return x
 
     def compute(self, x: Tensor) -> np.ndarray:

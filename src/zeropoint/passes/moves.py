@@ -50,10 +50,8 @@ class Axis:
             advances = self.table[period:] - self.table[:-period]
             middle = advances.size // 2
             breaks = np.flatnonzero(advances != advances[middle])
-            start, stop = (
-                breaks[breaks < middle].max(initial=-1) + 1,
-                breaks[breaks > middle].min(initial=advances.size),
-            )
+            start = breaks[breaks < middle].max(initial=-1) + 1
+            stop = breaks[breaks > middle].min(initial=advances.size)
             found.append(Rhythm(int(start), int(stop) + period, period, int(advances[middle])))
         return max(found, key=lambda rhythm: rhythm.stop - rhythm.start - rhythm.period)
 
@@ -181,7 +179,7 @@ def quantize_before_moving(r: Rewriter, node: Node) -> Value | None:
     """Bytes are cheaper to move than floats, and the quantization may then meet a dequantization."""
     if not isinstance(node.op, ops.Quantize) or node.op.output.quantization is None:
         return None
-    x, moves = node.inputs[0], []
+    x, moves = node.inputs[0], list[Node]()
     while (move := r.producer(x)) and isinstance(move.op, _COPYING) and move.inputs[0].type.size <= x.type.size:
         x, moves = move.inputs[0], [move, *moves]
     if not moves or node.op.output.quantization.axis is not None:

@@ -8,7 +8,8 @@ import numpy as np
 
 from zeropoint.arithmetic import Element
 from zeropoint.errors import Error, InvalidModel
-from zeropoint.ir import Shape, TensorType, Value
+from zeropoint.ir import Shape, TensorType
+from zeropoint.ops.terms import Term
 
 u8, i8, i32, f32, f64 = map(np.dtype, ("uint8", "int8", "int32", "float32", "float64"))
 _NAMES = {u8: "u8", i8: "i8", i32: "i32", f32: "f32", f64: "f64"}
@@ -68,18 +69,18 @@ def array_of(values: Any, dtype: np.dtype, shape: Shape, refusal: type[Error]) -
     return array.reshape(shape)
 
 
-def expect_type(role: str, x: Value | np.dtype, *allowed: np.dtype) -> None:
-    dtype = x.type.dtype if isinstance(x, Value) else x
+def expect_type(role: str, x: Term | np.dtype, *allowed: np.dtype) -> None:
+    dtype = x.type.dtype if isinstance(x, Term) else x
     if dtype not in allowed:
         raise InvalidModel(f"the {role} must be {' or '.join(map(_NAMES.__getitem__, allowed))}, not {_NAMES[dtype]}")
 
 
-def expect_shape(role: str, x: Value, *allowed: Shape) -> None:
+def expect_shape(role: str, x: Term, *allowed: Shape) -> None:
     if x.shape not in allowed:
         shapes = " or ".join(str(list(shape)) for shape in dict.fromkeys(allowed))
         raise InvalidModel(f"the {role} must have shape {shapes}, not {list(x.shape)}")
 
 
-def expect_scalar(role: str, x: Value, dtype: np.dtype) -> None:
+def expect_scalar(role: str, x: Term, dtype: np.dtype) -> None:
     expect_type(role, x, dtype)
     expect_shape(role, x, (), (1,))

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.arithmetic import Element
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.ngraph.arguments import (
     element_type_of,
@@ -22,11 +21,10 @@ from zeropoint.frontends.ngraph.arguments import (
     u8,
 )
 from zeropoint.frontends.ngraph.nodes import Node, Operation
-from zeropoint.frontends.ngraph.products import zero
-from zeropoint.frontends.ngraph.windows import reshape
-from zeropoint.ir import Builder, Shape, Value
+from zeropoint.ir import Shape
 from zeropoint.ops.checks import broadcast_shapes
 from zeropoint.ops.scaling import RoundMode
+from zeropoint.ops.terms import Term, join
 
 
 class Quantize(Operation):
@@ -88,7 +86,7 @@ class FakeQuantize(Operation):
         super().__init__(lower, data=data, **bounds)
 
 
-def _along(builder: Builder, axes: Shape, data: Value, scale: Value, zero_point: Value) -> tuple[Value, Value]:
+def _along(axes: Shape, data: Term, scale: Term, zero_point: Term) -> tuple[Term, Term]:
     """The scale and the zero point, shaped to broadcast against the data."""
     if len(set(axes)) != len(axes) or not all(0 <= axis < data.type.rank for axis in axes):
         raise InvalidModel(f"{list(axes)} is not a set of axes of shape {list(data.shape)}")
@@ -96,30 +94,26 @@ def _along(builder: Builder, axes: Shape, data: Value, scale: Value, zero_point:
     expect_shape("scale", scale, shape, shape or (1,))
     expect_shape("zero point", zero_point, shape, shape or (1,))
     spread = [size if axis in axes else 1 for axis, size in enumerate(data.shape)]
-    return reshape(builder, scale, *spread), reshape(builder, zero_point, *spread)
+    return scale.reshape(*spread), zero_point.reshape(*spread)
 
 
-def _quantize(
-    output_type: np.dtype, axes: Shape, mode: RoundMode, builder: Builder, data: Value, scale: Value, zero_point: Value
-) -> Value:
+def _quantize(output_type: np.dtype, axes: Shape, mode: RoundMode, data: Term, scale: Term, zero_point: Term) -> Term:
     expect_type("data", data, f32, f64)
     expect_type("scale", scale, data.type.dtype)
     expect_type("output type", output_type, u8, i8, i32)
     expect_type("zero point", zero_point, output_type)
-    return builder.apply(ops.QuantizeBy(mode), data, *_along(builder, axes, data, scale, zero_point))
+    return data.apply(ops.QuantizeBy(mode), *_along(axes, data, scale, zero_point))
 
 
-def _dequantize(
-    output_type: np.dtype, axes: Shape, builder: Builder, data: Value, scale: Value, zero_point: Value
-) -> Value:
+def _dequantize(output_type: np.dtype, axes: Shape, data: Term, scale: Term, zero_point: Term) -> Term:
     expect_type("data", data, u8, i8, i32)
     expect_type("zero point", zero_point, data.type.dtype)
     expect_type("output type", output_type, f32, f64)
     expect_type("scale", scale, output_type)
-    return builder.apply(ops.DequantizeBy(), data, *_along(builder, axes, data, scale, zero_point))
+    return data.apply(ops.DequantizeBy(), *_along(axes, data, scale, zero_point))
 
 
-def _concatenate(axis: int, count: int, builder: Builder, **given: Value) -> Value:
+def _concatenate(axis: int, count: int, **given: Term) -> Term:
     first = given["input 0"]
     expect_type("input 0", first, u8, i8)
     for role, value in given.items():
@@ -128,31 +122,26 @@ def _concatenate(axis: int, count: int, builder: Builder, **given: Value) -> Val
         else:
             expect_scalar(role, value, f32)
     inputs, lows, highs = ([given[f"{role} {i}"] for i in range(count)] for role in ("input", "min", "max"))
-    top, offset = builder.constant(np.float32(first.element.limits[1])), zero(builder, first.type.dtype)
+    offset = first.constant(0)
 
-    def scale_of(low: Value, high: Value) -> Value:
-        magnitude = builder.apply(ops.Maximum(), builder.apply(ops.Abs(), low), builder.apply(ops.Abs(), high))
-        return reshape(builder, builder.apply(ops.Divide(), magnitude, top))
+    def scale_of(low: Term, high: Term) -> Term:
+        magnitude = low.apply(ops.Abs()).maximum(high.apply(ops.Abs()))
+        return (magnitude / first.element.limits[1]).reshape()
 
-    lowest = functools.reduce(functools.partial(builder.apply, ops.Minimum()), lows)
-    highest = functools.reduce(functools.partial(builder.apply, ops.Maximum()), highs)
-    common = scale_of(lowest, highest)
+    common = scale_of(functools.reduce(Term.minimum, lows), functools.reduce(Term.maximum, highs))
     parts = []
     for x, low, high in zip(inputs, lows, highs, strict=True):
-        real = builder.apply(ops.DequantizeBy(), x, scale_of(low, high), offset)
-        parts.append(builder.apply(ops.QuantizeBy(), real, common, offset))
-    return builder.apply(ops.Concatenate(integer("axis", axis, 0, first.type.rank - 1)), *parts)
+        real = x.apply(ops.DequantizeBy(), scale_of(low, high), offset)
+        parts.append(real.apply(ops.QuantizeBy(), common, offset))
+    return join(parts, integer("axis", axis, 0, first.type.rank - 1))
 
 
-def _fake_quantize(levels: int, builder: Builder, **given: Value) -> Value:
+def _fake_quantize(levels: int, **given: Term) -> Term:
     for role, value in given.items():
         expect_type(role, value, f32)
     broadcast_shapes(*(value.type for value in given.values()))
     data, input_low, input_high, output_low, output_high = given.values()
-    apply, steps = builder.apply, builder.constant(np.float32(levels - 1))
-    input_step = apply(ops.Divide(), apply(ops.Subtract(), input_high, input_low), steps)
-    output_step = apply(ops.Divide(), apply(ops.Subtract(), output_high, output_low), steps)
-    clipped = apply(ops.Minimum(), apply(ops.Maximum(), data, input_low), input_high)
-    above_low = apply(ops.Subtract(), clipped, input_low)
-    level = apply(ops.QuantizeBy(RoundMode.ROUND_NEAREST_TOWARD_INFINITY), above_low, input_step, zero(builder, i32))
-    return apply(ops.Add(), apply(ops.Multiply(), apply(ops.Cast(Element(f32)), level), output_step), output_low)
+    input_step, output_step = (input_high - input_low) / (levels - 1), (output_high - output_low) / (levels - 1)
+    above_low = data.maximum(input_low).minimum(input_high) - input_low
+    level = above_low.apply(ops.QuantizeBy(RoundMode.ROUND_NEAREST_TOWARD_INFINITY), input_step, data.constant(0, i32))
+    return level.cast(f32) * output_step + output_low

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.arithmetic import Activation, Element
+from zeropoint.arithmetic import Activation
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.ngraph.arguments import (
     element_type_of,
@@ -26,9 +26,9 @@ from zeropoint.frontends.ngraph.arguments import (
     u8,
 )
 from zeropoint.frontends.ngraph.nodes import Node, Operation
-from zeropoint.frontends.ngraph.products import Product, rounded, zero
-from zeropoint.frontends.ngraph.windows import Movement, channels_first, channels_last, reshape
-from zeropoint.ir import Builder, Value
+from zeropoint.frontends.ngraph.products import Product, rounded
+from zeropoint.frontends.ngraph.windows import Movement, channels_first, channels_last
+from zeropoint.ops.terms import Term
 
 Sizes = Sequence[int]
 
@@ -181,7 +181,7 @@ def _affine_inputs(*nodes: Node | None) -> dict[str, Node | None]:
     return dict(zip(roles, nodes, strict=True))
 
 
-def _check_operands(data: Value, weights: Value, bias: Value | None = None, scale: Value | None = None) -> None:
+def _check_operands(data: Term, weights: Term, bias: Term | None = None, scale: Term | None = None) -> None:
     expect_type("data", data, u8, i8)
     expect_type("filters", weights, u8, i8)
     if bias:
@@ -192,22 +192,21 @@ def _check_operands(data: Value, weights: Value, bias: Value | None = None, scal
         expect_shape("scale", scale, (), (1,), weights.shape[:1])
 
 
-def _windowed(builder: Builder, movement: Movement, data: Value, filters: Value, bias: Value | None = None) -> Product:
+def _windowed(movement: Movement, data: Term, filters: Term, bias: Term | None = None) -> Product:
     movement.output_size(data, filters.shape[2:])
     if filters.shape[1] != data.shape[1]:
         raise InvalidModel(f"the data has {data.shape[1]} channel(s), but the filters have {filters.shape[1]}")
-    return Product(builder, channels_last(builder, data), channels_last(builder, filters), movement, bias)
+    return Product(channels_last(data), channels_last(filters), movement, bias)
 
 
-def _affine(builder: Builder, product: Product, output_type: np.dtype, given: dict[str, Value]) -> Value:
+def _affine(product: Product, output_type: np.dtype, given: dict[str, Term]) -> Term:
     """The result of the forms that have three scales and zero points."""
     expect_type("output type", output_type, u8, i8, i32)
     owners = {"input": product.x.type.dtype, "filter": product.weights.type.dtype, "output": output_type}
     for owner, dtype in owners.items():
         expect_scalar(f"{owner} scale", given[f"{owner}_scale"], f32)
         expect_scalar(f"{owner} zero point", given[f"{owner}_zero_point"], dtype)
-    scale = builder.apply(ops.Multiply(), given["input_scale"], given["filter_scale"])
-    scale = builder.apply(ops.Divide(), scale, given["output_scale"])
+    scale = given["input_scale"] * given["filter_scale"] / given["output_scale"]
     centered = dataclasses.replace(product, x_zero=given["input_zero_point"], weights_zero=given["filter_zero_point"])
     return centered.requantized(scale, given["output_zero_point"])
 
@@ -215,67 +214,60 @@ def _affine(builder: Builder, product: Product, output_type: np.dtype, given: di
 def _convolution(
     movement: Movement,
     relu: bool,
-    builder: Builder,
-    data: Value,
-    filters: Value,
-    scale: Value,
-    bias: Value | None = None,
-) -> Value:
-    product = _windowed(builder, movement, data, filters, bias)
+    data: Term,
+    filters: Term,
+    scale: Term,
+    bias: Term | None = None,
+) -> Term:
+    product = _windowed(movement, data, filters, bias)
     _check_operands(data, filters, bias, scale)
-    return channels_first(builder, product.requantized(scale, zero(builder, u8 if relu else i8)))
+    return channels_first(product.requantized(scale, data.constant(0, u8 if relu else i8)))
 
 
-def _affine_convolution(
-    movement: Movement, output_type: np.dtype, builder: Builder, data: Value, filters: Value, **given: Value
-) -> Value:
+def _affine_convolution(movement: Movement, output_type: np.dtype, data: Term, filters: Term, **given: Term) -> Term:
     _check_operands(data, filters)
-    return channels_first(builder, _affine(builder, _windowed(builder, movement, data, filters), output_type, given))
+    return channels_first(_affine(_windowed(movement, data, filters), output_type, given))
 
 
 def _convolution_with_sum(
     movement: Movement,
     relu: bool,
     signed: bool,
-    builder: Builder,
-    data: Value,
-    filters: Value,
-    bias: Value,
-    sum_input: Value,
-    scale: Value,
-    sum_scale: Value,
-) -> Value:
-    product = _windowed(builder, movement, data, filters, bias)
+    data: Term,
+    filters: Term,
+    bias: Term,
+    sum_input: Term,
+    scale: Term,
+    sum_scale: Term,
+) -> Term:
+    product = _windowed(movement, data, filters, bias)
     _check_operands(data, filters, bias, scale)
     expect_type("sum input", sum_input, *([i8] if signed else [u8, i8]))
     expect_shape(
         "sum input", sum_input, (data.shape[0], filters.shape[0], *movement.output_size(data, filters.shape[2:]))
     )
     expect_scalar("sum scale", sum_scale, f32)
-    addend = builder.apply(ops.Cast(Element(f32)), channels_last(builder, sum_input))
-    addend = builder.apply(ops.Multiply(), addend, sum_scale)
-    total = builder.apply(
-        ops.Add(activation=Activation.RELU if relu else Activation.NONE), product.scaled(scale), addend
-    )
-    return channels_first(builder, rounded(builder, total, zero(builder, u8 if relu and not signed else i8)))
+    addend = channels_last(sum_input).cast(f32) * sum_scale
+    total = product.scaled(scale).apply(ops.Add(activation=Activation.RELU if relu else Activation.NONE), addend)
+    return channels_first(rounded(total, data.constant(0, u8 if relu and not signed else i8)))
 
 
-def _dot(count: int, output_type: np.dtype, builder: Builder, data: Value, weights: Value, **given: Value) -> Value:
+def _dot(count: int, output_type: np.dtype, data: Term, weights: Term, **given: Term) -> Term:
     _check_operands(data, weights)
     count = integer("number of reduction axes", count, 0, min(data.type.rank, weights.type.rank))
     rows, depth, columns = data.shape[: data.type.rank - count], weights.shape[:count], weights.shape[count:]
     if data.shape != rows + depth:
         raise InvalidModel(f"shapes {list(data.shape)} and {list(weights.shape)} do not meet in {count} axes")
-    x = reshape(builder, data, math.prod(rows), math.prod(depth))
-    w = builder.apply(ops.Transpose((1, 0)), reshape(builder, weights, math.prod(depth), math.prod(columns)))
-    return reshape(builder, _affine(builder, Product(builder, x, w), output_type, given), *rows, *columns)
+    x = data.reshape(math.prod(rows), math.prod(depth))
+    w = weights.reshape(math.prod(depth), math.prod(columns)).transpose(1, 0)
+    return _affine(Product(x, w), output_type, given).reshape(*rows, *columns)
 
 
-def _dot_with_bias(
-    requantize: bool, relu: bool, builder: Builder, data: Value, weights: Value, bias: Value, scale: Value
-) -> Value:
+def _dot_with_bias(requantize: bool, relu: bool, data: Term, weights: Term, bias: Term, scale: Term) -> Term:
     if (data.type.rank, weights.type.rank) != (2, 2) or data.shape[1] != weights.shape[1]:
         raise InvalidModel(f"the shapes must be [m, k] and [n, k], not {list(data.shape)} and {list(weights.shape)}")
     _check_operands(data, weights, bias, scale)
-    product = Product(builder, data, weights, bias=bias)
-    return product.requantized(scale, zero(builder, u8 if relu else i8)) if requantize else product.scaled(scale, relu)
+    product = Product(data, weights, bias=bias)
+    return (
+        product.requantized(scale, data.constant(0, u8 if relu else i8)) if requantize else product.scaled(scale, relu)
+    )

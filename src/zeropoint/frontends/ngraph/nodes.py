@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from zeropoint.errors import Error, InvalidModel, located
 from zeropoint.frontends.ngraph.arguments import array_of, describe, tensor_type
 from zeropoint.ir import Builder, Graph, Origin, Shape, TensorType, Value
+from zeropoint.ops.terms import Term
 
-Lower = Callable[..., Value]
-"""Takes a builder and a value for each input by its role, and returns a value that is not quantized."""
+Lower = Callable[..., Term]
+"""Takes a term for each input by its role, and returns one that is not quantized."""
 
 
 class Node:
@@ -87,13 +88,13 @@ class Operation(Node):
         builder = Builder()
         values = {role: builder.input(role, node.shape, node.element_type) for role, node in inputs.items()}
         try:
-            return self._lower(builder, **values).type
+            return self._translate(builder, values).type
         except Error as error:
             error.places.clear()  # They number the trial's own ops, which mean nothing to the caller.
             raise
 
     def _translate(self, builder: Builder, inputs: dict[str, Value]) -> Value:
-        return self._lower(builder, **inputs)
+        return self._lower(**{role: Term(builder, value) for role, value in inputs.items()}).value
 
 
 class Function:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from zeropoint import ops
-from zeropoint.arithmetic import Element
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.ngraph.arguments import expect_type, f32, flag, i8, integers, u8
 from zeropoint.frontends.ngraph.nodes import Node, Operation
-from zeropoint.frontends.ngraph.products import Product, zero
-from zeropoint.frontends.ngraph.windows import Axis, Movement, channels_first, channels_last, pad_axis, reshape
-from zeropoint.ir import Builder, Shape, Value
+from zeropoint.frontends.ngraph.products import Product
+from zeropoint.frontends.ngraph.windows import Axis, Movement, channels_first, channels_last, pad_axis
+from zeropoint.ir import Shape
+from zeropoint.ops.terms import Term
 
 Sizes = Sequence[int]
 
@@ -50,14 +50,14 @@ def _movement(strides: Sizes, below: Sizes, above: Sizes) -> Movement:
     return movement
 
 
-def _max_pool(window: Shape, movement: Movement, builder: Builder, data: Value) -> Value:
+def _max_pool(window: Shape, movement: Movement, data: Term) -> Term:
     """A maximum is separable, so the axes are pooled two at a time, with all later ones as channels."""
     expect_type("data", data, u8, i8)
     size = movement.output_size(data, window)
-    x, axes = channels_last(builder, data), list(movement.axes)
+    x, axes = channels_last(data), list(movement.axes)
     for position, (axis, taps) in enumerate(zip(movement.axes, window, strict=True)):
         if max(axis.below, axis.above) >= taps:  # The IR's pools refuse a window that sees only padding.
-            x = pad_axis(builder, x, position + 1, axis.below, axis.above, x.element.limits[0])
+            x = pad_axis(x, position + 1, axis.below, axis.above, x.element.limits[0])
             axes[position] = Axis(axis.stride)
     space = x.shape[1:-1]
     if len(window) % 2:
@@ -65,13 +65,13 @@ def _max_pool(window: Shape, movement: Movement, builder: Builder, data: Value) 
     for i in range(0, len(window), 2):
         rows, columns = axes[i : i + 2]
         depth = math.prod(space[i + 2 :]) * data.shape[1]
-        x = reshape(builder, x, x.type.size // (space[i] * space[i + 1] * depth), space[i], space[i + 1], depth)
+        x = x.reshape(x.type.size // (space[i] * space[i + 1] * depth), space[i], space[i + 1], depth)
         padding = ((rows.below, rows.above), (columns.below, columns.above))
-        x = builder.apply(ops.MaxPool2D((window[i], window[i + 1]), (rows.stride, columns.stride), padding), x)
-    return channels_first(builder, reshape(builder, x, data.shape[0], *size, data.shape[1]))
+        x = x.apply(ops.MaxPool2D((window[i], window[i + 1]), (rows.stride, columns.stride), padding))
+    return channels_first(x.reshape(data.shape[0], *size, data.shape[1]))
 
 
-def _average_pool(window: Shape, movement: Movement, include_padding: bool, builder: Builder, data: Value) -> Value:
+def _average_pool(window: Shape, movement: Movement, include_padding: bool, data: Term) -> Term:
     """The IR's average rounds ties away from zero, so this one divides the sums of a depthwise filter of ones."""
     expect_type("data", data, u8, i8)
     movement.output_size(data, window)
@@ -82,10 +82,9 @@ def _average_pool(window: Shape, movement: Movement, include_padding: bool, buil
         counts = functools.reduce(np.multiply.outer, covered)[..., None]
         if not counts.all():
             raise InvalidModel("a window lies wholly in the padding, so it has nothing to average")
-    ones = builder.constant(np.ones((channels, *window, 1), i8))
-    sums = Product(builder, channels_last(builder, data), ones, movement, groups=channels).sums()
-    real, divisor = builder.apply(ops.Cast(Element(f32)), sums), builder.constant(counts.astype(f32))
-    return channels_first(builder, builder.apply(ops.QuantizeBy(), real, divisor, zero(builder, data.type.dtype)))
+    ones = data.constant(np.ones((channels, *window, 1)), i8)
+    sums = Product(channels_last(data), ones, movement, groups=channels).sums()
+    return channels_first(sums.cast(f32).apply(ops.QuantizeBy(), data.constant(counts, f32), data.constant(0)))
 
 
 def _covered(axis: Axis, size: int, taps: int) -> np.ndarray:

@@ -7,8 +7,9 @@ from typing import Any, Self
 from zeropoint import ops
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.ngraph.arguments import integers
-from zeropoint.ir import Builder, Shape, Value
+from zeropoint.ir import Shape
 from zeropoint.ops.checks import expect_positive
+from zeropoint.ops.terms import Term, join
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Movement:
                 expect_positive(role, numbers)
         return cls(tuple(map(Axis, *lists.values())))
 
-    def output_size(self, data: Value, window: Shape) -> Shape:
+    def output_size(self, data: Term, window: Shape) -> Shape:
         """The spatial shape of the result. Refuses a window that does not fit."""
         if data.type.rank < 3 or min(data.shape) < 1:
             raise InvalidModel(f"the data must be [batch, channels, size...], none of them 0, not {list(data.shape)}")
@@ -63,43 +64,33 @@ class Movement:
         return size
 
 
-def reshape(builder: Builder, x: Value, *shape: int) -> Value:
-    return x if x.shape == shape else builder.apply(ops.Reshape(shape), x)
+def channels_last(x: Term) -> Term:
+    return x.transpose(0, *range(2, x.type.rank), 1)
 
 
-def channels_last(builder: Builder, x: Value) -> Value:
-    return builder.apply(ops.Transpose((0, *range(2, x.type.rank), 1)), x)
+def channels_first(x: Term) -> Term:
+    return x.transpose(0, x.type.rank - 1, *range(1, x.type.rank - 1))
 
 
-def channels_first(builder: Builder, x: Value) -> Value:
-    return builder.apply(ops.Transpose((0, x.type.rank - 1, *range(1, x.type.rank - 1))), x)
-
-
-def pad_axis(builder: Builder, x: Value, position: int, below: int, above: int, value: int | None = None) -> Value:
+def pad_axis(x: Term, position: int, below: int, above: int, value: int | None = None) -> Term:
     """Pad one axis, with the zero point unless a value is given. Cropping comes second, so it can take padding off."""
     if max(below, above) > 0:
         amounts = ((max(below, 0), max(above, 0)) if i == position else (0, 0) for i in range(x.type.rank))
-        x = builder.apply(ops.Pad(tuple(amounts), value), x)
-    return _slice_axis(builder, x, position, range(max(-below, 0), x.shape[position] + min(above, 0)))
+        x = x.apply(ops.Pad(tuple(amounts), value))
+    return x.take(position, range(max(-below, 0), x.shape[position] + min(above, 0)))
 
 
-def _slice_axis(builder: Builder, x: Value, position: int, kept: range) -> Value:
-    if kept == range(x.shape[position]):
-        return x
-    return builder.apply(ops.Slice(tuple(kept if i == position else range(n) for i, n in enumerate(x.shape))), x)
-
-
-def _expand_axis(builder: Builder, x: Value, position: int, axis: Axis) -> Value:
+def _expand_axis(x: Term, position: int, axis: Axis) -> Term:
     """Write out the data dilation and the padding of one axis."""
     before, size, after = x.shape[:position], x.shape[position], x.shape[position + 1 :]
     gap = axis.data_dilation - 1
     if gap:
-        x = pad_axis(builder, reshape(builder, x, math.prod(before) * size, 1, math.prod(after)), 1, 0, gap)
-        x = reshape(builder, x, *before, size * axis.data_dilation, *after)
-    return pad_axis(builder, x, position, axis.below, axis.above - gap)  # The last cell has a gap behind it too.
+        x = pad_axis(x.reshape(math.prod(before) * size, 1, math.prod(after)), 1, 0, gap)
+        x = x.reshape(*before, size * axis.data_dilation, *after)
+    return pad_axis(x, position, axis.below, axis.above - gap)  # The last cell has a gap behind it too.
 
 
-def as_planar(builder: Builder, x: Value, filters: Value, movement: Movement) -> tuple[Value, Value, dict[str, Any]]:
+def as_planar(x: Term, filters: Term, movement: Movement) -> tuple[Term, Term, dict[str, Any]]:
     """The NHWC input, the OHWI filters and the attributes of a `Conv2D` with the same sums, in the same order.
 
     Both come with their channels last. Beyond two spatial axes, the first is unrolled: its outputs join the batch,
@@ -108,21 +99,21 @@ def as_planar(builder: Builder, x: Value, filters: Value, movement: Movement) ->
     axes = list(movement.axes)
     for position, axis in enumerate(movement.axes):
         if position < len(axes) - 2 or axis.data_dilation > 1 or min(axis.below, axis.above) < 0:
-            x = _expand_axis(builder, x, position + 1, axis)
+            x = _expand_axis(x, position + 1, axis)
             axes[position] = Axis(axis.stride, dilation=axis.dilation)
     while len(axes) > 2:
         axis = axes.pop(0)
         (batch, size, *space, channels), (outputs, taps, *window, depth) = x.shape, filters.shape
         steps = axis.outputs(size, taps)
-        rows = reshape(builder, x, batch, size, math.prod(space) * channels, 1)
+        rows = x.reshape(batch, size, math.prod(space) * channels, 1)
         starts = range(0, taps * axis.dilation, axis.dilation)
-        seen = [_slice_axis(builder, rows, 1, range(start, size, axis.stride)[:steps]) for start in starts]
-        x = reshape(builder, builder.apply(ops.Concatenate(3), *seen), batch * steps, *space, channels * taps)
-        filters = channels_last(builder, reshape(builder, filters, outputs, taps, math.prod(window) * depth))
-        filters = reshape(builder, filters, outputs, *window, depth * taps)
+        seen = [rows.take(1, range(start, size, axis.stride)[:steps]) for start in starts]
+        x = join(seen, 3).reshape(batch * steps, *space, channels * taps)
+        filters = channels_last(filters.reshape(outputs, taps, math.prod(window) * depth))
+        filters = filters.reshape(outputs, *window, depth * taps)
     if len(axes) == 1:
         axes.insert(0, Axis())
-        x, filters = (reshape(builder, y, y.shape[0], 1, *y.shape[1:]) for y in (x, filters))
+        x, filters = (y.reshape(y.shape[0], 1, *y.shape[1:]) for y in (x, filters))
     attributes = {
         "stride": tuple(axis.stride for axis in axes),
         "dilation": tuple(axis.dilation for axis in axes),

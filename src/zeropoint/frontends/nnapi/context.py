@@ -13,7 +13,7 @@ from zeropoint.frontends.nnapi.model import Operand
 from zeropoint.frontends.nnapi.signatures import Binding, Signature, expect_quantization
 from zeropoint.frontends.program import LeadingRows, Scope, Slot
 from zeropoint.frontends.roles import Roles
-from zeropoint.ir import Op, Value
+from zeropoint.ir import Value
 from zeropoint.ops.terms import Term
 
 Choice = TypeVar("Choice")
@@ -72,9 +72,6 @@ class Context(Roles):
 
     def term(self, value: Value) -> Term:
         return Term(self.builder, value)
-
-    def apply_many(self, op: Op, *inputs: Term) -> list[Term]:
-        return list(map(self.term, self.builder.apply_many(op, *(x.value for x in inputs))))
 
     def operand(self, role: str) -> Operand:
         return self._roles[role][1]

@@ -50,7 +50,7 @@ def _box_with_nms_limit(c: Context) -> list[LeadingRows]:
     decay = c.choice("kernel", {0: ops.Decay.HARD, 1: ops.Decay.LINEAR, 2: ops.Decay.GAUSSIAN})
     suppression = ops.Suppression(c.scalar("overlap_threshold"), decay, c.scalar("sigma"), c.scalar("least_score"))
     op = ops.SuppressBoxes(suppression, c.scalar("score_threshold"), _limit(c, "limit", 0))
-    return _selected(c, c.apply_many(op, c.real("scores"), c.real("boxes"), c["batches"]))
+    return _selected(c, c.real("scores").apply_many(op, c.real("boxes"), c["batches"]))
 
 
 @rule(
@@ -65,7 +65,7 @@ def _generate_proposals(c: Context) -> list[LeadingRows]:
         c.pair("stride"), ops.Suppression(c.scalar("overlap_threshold")), c.scalar("min_size"), *limits
     )
     scores, deltas = c.nhwc(c.real("scores")), c.nhwc(c.real("deltas"))
-    return _selected(c, c.apply_many(op, scores, deltas, c.real("anchors"), c.real("image_sizes")))
+    return _selected(c, scores.apply_many(op, deltas, c.real("anchors"), c.real("image_sizes")))
 
 
 @rule(
@@ -85,7 +85,7 @@ def _detection_postprocessing(c: Context) -> list[Term]:
         class_limit=c.positive("boxes_per_class" if c.scalar("by_class") else "classes_per_box"),
         first_label=int(c.scalar("background_has_label")),
     )
-    return c.apply_many(op, c["scores"], c["deltas"], c["anchors"])
+    return c["scores"].apply_many(op, c["deltas"], c["anchors"])
 
 
 @rule("HEATMAP_MAX_KEYPOINT", REAL, "heatmap:T/4 boxes:X/2 nchw:bool -> scores:T keypoints:X")

@@ -13,13 +13,13 @@ from zeropoint.ops.terms import Term
 
 @rule("TOPK_V2", NUMBER, "input:T k -> values:S indices:i32", moves_data=True)
 def _top_k(c: Context) -> list[Term]:
-    return c.apply_many(ops.TopK(c.positive("k")), c["input"])
+    return c["input"].apply_many(ops.TopK(c.positive("k")))
 
 
 @rule("HASHTABLE_LOOKUP", "f32,i32,u8", "lookups:i32/1 keys:i32/1 values:T/2- -> output:S hits:u8")
 def _hashtable_lookup(c: Context) -> list[Term]:
     c.expect_quantization("hits", 1, 0)
-    found, hits = c.apply_many(ops.HashtableLookup(), c["lookups"], c["keys"], c["values"])
+    found, hits = c["lookups"].apply_many(ops.HashtableLookup(), c["keys"], c["values"])
     return [found, hits.apply(ops.Cast(c.element("hits")))]
 
 

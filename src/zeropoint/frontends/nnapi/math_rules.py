@@ -67,7 +67,7 @@ def _extreme(c: Context) -> Term:
 
 @rule("LOGICAL_NOT", "b8", _UNARY)
 def _not(c: Context) -> Term:
-    return c["input"].apply(ops.Compare(ops.Relation.EQUAL), False)
+    return c["input"].equal(False)
 
 
 @rule(" ".join(ops.Relation.__members__), f"{NUMBER},b8", "first:T second:T -> output:b8")
@@ -78,7 +78,7 @@ def _compare(c: Context) -> Term:
 @rule("SELECT", NUMBER, "condition:b8 first:T second:T -> output:T", moves_data=True)
 def _select(c: Context) -> Term:
     choices = (requantized(c.shaped(role, *c["condition"].shape), c.output) for role in ("first", "second"))
-    return c["condition"].apply(ops.Select(), *choices)
+    return c["condition"].select(*choices)
 
 
 @rule("POW", FLOAT, _BINARY)
@@ -131,9 +131,9 @@ def _cast(c: Context) -> Term:
     x = c["input"]
     if x.element.dtype == c.output.dtype:
         return x.apply(ops.Reinterpret(c.output))
-    return (
-        saturate(x, c.output) if c.output.is_quantized and x.element.dtype == np.int32 else x.apply(ops.Cast(c.output))
-    )
+    if c.output.is_quantized and x.element.dtype == np.int32:
+        return saturate(x, c.output)
+    return x.apply(ops.Cast(c.output))
 
 
 _REDUCE = "input:T/1-4 axes:i32/1 keep_dims:bool -> output:S"

@@ -100,9 +100,8 @@ def _strided_slice(c: Context) -> Term:
     ranges, shape = [], []
     for axis, size in enumerate(x.shape):
         from_edge, to_edge, shrink = (c.scalar(f"{mask}_mask") >> axis & 1 for mask in ("begin", "end", "shrink"))
-        ranges.append(
-            range(size)[None if from_edge else begins[axis] : None if to_edge else ends[axis] : strides[axis]]
-        )
+        begin, end = None if from_edge else begins[axis], None if to_edge else ends[axis]
+        ranges.append(range(size)[begin : end : strides[axis]])
         if not shrink:
             shape.append(len(ranges[-1]))
         elif len(ranges[-1]) != 1 or strides[axis] < 0:
@@ -143,7 +142,7 @@ def _tile(c: Context) -> Term:
 @rule("FILL", f"{FLOAT},i32", "shape:i32/1 value:V -> output:T")
 def _fill(c: Context) -> Term:
     shape = tuple(c.integers("shape"))
-    return c["value"].reshape(*(1 for _ in shape)).apply(ops.Broadcast(shape))
+    return c["value"].reshape(*[1] * len(shape)).apply(ops.Broadcast(shape))
 
 
 @rule("RANK", f"{ANY},c8", "input:T -> output")

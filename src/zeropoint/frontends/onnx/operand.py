@@ -20,10 +20,6 @@ def channels_last(rank: int) -> Order:
     return (0, *range(2, rank), 1)
 
 
-def reinterpreted(x: Term, element: Element) -> Term:
-    return x if x.element == element else x.apply(ops.Reinterpret(element))
-
-
 def widened(x: Term) -> Term:
     """float16 as float32, for a formula of several steps."""
     return x.cast(np.float32) if x.element.dtype == np.float16 else x
@@ -56,7 +52,7 @@ class Operand:
 
     @property
     def size(self) -> int:
-        return self.stored.value.type.size
+        return self.stored.type.size
 
     @property
     def shape(self) -> Shape:
@@ -68,7 +64,7 @@ class Operand:
 
     @property
     def is_constant(self) -> bool:
-        return self.stored.value.data is not None
+        return self.stored.data is not None
 
     @property
     def scale_axis(self) -> int | None:
@@ -98,7 +94,7 @@ class Operand:
         if order not in self._values:
             x = self.laid(order)
             self._values[order] = (
-                x.apply(ops.Dequantize()) if self.is_dequantized else reinterpreted(x, Element(self.dtype))
+                x.apply(ops.Dequantize()) if self.is_dequantized else x.reinterpret(Element(self.dtype))
             )
         return self._values[order]
 
@@ -131,7 +127,7 @@ class Operand:
 
     def array(self, role: str) -> np.ndarray:
         """The values of an input that must be known before the model runs."""
-        data = self.values().value.data
+        data = self.values().data
         if data is None:
             raise UnsupportedModel(f"the {role} must follow from constants and shapes, but depends on the data")
         return data

@@ -6,7 +6,7 @@ from zeropoint import ops
 from zeropoint.arithmetic import Element, Quantization
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.model import dtype_of
-from zeropoint.frontends.onnx.operand import Operand, elementwise, reinterpreted
+from zeropoint.frontends.onnx.operand import Operand, elementwise
 from zeropoint.ops.checks import BYTES, expect_dtype
 from zeropoint.ops.formulas.elementwise import saturate
 from zeropoint.ops.terms import Term
@@ -47,7 +47,7 @@ def quantized_dtype(
 def dequantized(x: Operand, scale: Operand, zero_point: Operand | None, axis: int | None = None) -> Operand:
     """The real numbers that x stands for."""
     position = None if axis is None or scale.size == (zero_point or scale).size == 1 else x.position(axis)
-    return Operand(reinterpreted(x.stored, element_of(x.dtype, scale, zero_point, position)), x.order, True)
+    return Operand(x.stored.reinterpret(element_of(x.dtype, scale, zero_point, position)), x.order, True)
 
 
 def is_bytes(x: Operand, scale_axis: int | None = None) -> bool:

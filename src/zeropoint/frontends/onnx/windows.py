@@ -6,7 +6,7 @@ from zeropoint import ops
 from zeropoint.arithmetic import Element
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Ints, expect_choice, expect_count
-from zeropoint.frontends.onnx.operand import Operand, channels_last, reinterpreted
+from zeropoint.frontends.onnx.operand import Operand, channels_last
 from zeropoint.ops.terms import Term
 from zeropoint.ops.window import NO_PADDING, Padding, Pair, Window
 
@@ -20,8 +20,8 @@ def as_image(x: Operand) -> Term:
     image = x.laid(channels_last(x.rank))
     if x.rank == 4:
         return image
-    plain = reinterpreted(image, Element(image.element.dtype))  # Reshape takes only one scale.
-    return reinterpreted(plain.reshape(image.shape[0], 1, *image.shape[1:]), image.element)
+    plain = image.reinterpret(Element(image.element.dtype))  # Reshape takes only one scale.
+    return plain.reshape(image.shape[0], 1, *image.shape[1:]).reinterpret(image.element)
 
 
 def from_image(image: Term, rank: int) -> Operand:

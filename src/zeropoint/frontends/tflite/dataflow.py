@@ -26,7 +26,7 @@ def _copy(record: TensorRecord) -> TensorRecord:
 
 def state_name(record: TensorRecord, subgraph: int) -> str:
     """The name of a variable tensor's state."""
-    return f"tensor {record.index}" + f" of subgraph {subgraph}" * bool(subgraph)
+    return f"tensor {record.index} of subgraph {subgraph}" if subgraph else f"tensor {record.index}"
 
 
 class Dataflow:
@@ -67,7 +67,7 @@ class Dataflow:
         operators = tuple(walk.operators(subgraph))
         returned = walk.handles_among(subgraph.outputs) if depth else {}
         outputs = (*map(walk.read, _without(subgraph.outputs, returned)), *current.values())
-        return Subgraph(inputs, outputs, operators, subgraph.tensors, f"subgraph {number}" * bool(number)), returned
+        return Subgraph(inputs, outputs, operators, subgraph.tensors, f"subgraph {number}" if number else ""), returned
 
 
 def _without(records: Sequence[TensorRecord], positions: Mapping[int, str]) -> list[TensorRecord]:
@@ -95,9 +95,10 @@ class _Walk:
     def operators(self, subgraph: Subgraph) -> Iterator[OperatorRecord]:
         for operator in subgraph.operators:
             with located(operator.origin):
-                yield from (
-                    self._structural(operator) if operator.origin.name in _STRUCTURAL else [self._plain(operator)]
-                )
+                if operator.origin.name in _STRUCTURAL:
+                    yield from self._structural(operator)
+                else:
+                    yield self._plain(operator)
 
     def handles_among(self, records: Sequence[TensorRecord]) -> dict[int, str]:
         return {position: self.handles[x] for position, x in enumerate(records) if x in self.handles}
@@ -128,7 +129,8 @@ class _Walk:
         for y, result in zip(operator.outputs, outputs, strict=True):
             if self._is_state(y):
                 earlier = self.read(y)
-                inputs += [earlier] * (name == CIRCULAR_BUFFER)
+                if name == CIRCULAR_BUFFER:
+                    inputs.append(earlier)
                 self.current[state_name(y, self.number)] = result
         for position in RULES[name].state if name in RULES else ():
             if position >= len(inputs):  # Its rule refuses it.

@@ -27,7 +27,8 @@ def translate_operator(
     if not operator.outputs:
         raise InvalidModel("it has no outputs")
     context = Context(builder, arithmetic, operator, rule.read_options(operator), value_of, contents_of)
-    result = VARIANTS.get((arithmetic.name, operator.origin.name), rule.translate)(context)
+    with np.errstate(all="ignore"):  # Extreme scales give infinite ratios, as they do in the runtimes.
+        result = VARIANTS.get((arithmetic.name, operator.origin.name), rule.translate)(context)
     results = [result] if isinstance(result, Value | LeadingRows) else result
     if len(results) != len(operator.outputs):
         raise InvalidModel(f"it has {len(operator.outputs)} outputs, but gives {len(results)}")

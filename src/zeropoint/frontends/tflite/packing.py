@@ -28,9 +28,9 @@ def densified(values: np.ndarray, shape: Shape, sparsity: Table) -> np.ndarray:
     levels = list(sparsity.tables(2))
     rank = len(shape)
     limits.check(math.prod(max(size, 1) for size in shape), limits.EXPANDED_ELEMENTS, "elements", "its dense form")
-    if not sorted(order) == list(range(len(levels))) == list(range(rank + len(blocked))) or len(
-        set(blocked) & set(range(rank))
-    ) != len(blocked):
+    visits_each_axis = sorted(order) == list(range(len(levels))) == list(range(rank + len(blocked)))
+    blocks_distinct_axes = len(set(blocked) & set(range(rank))) == len(blocked)
+    if not (visits_each_axis and blocks_distinct_axes):
         raise InvalidModel(f"its sparse layout does not fit shape {list(shape)}")
     sizes = [*shape, *(levels[order.index(rank + block)].scalar(1, "i") for block in range(len(blocked)))]
     strides = [math.prod(shape[axis + 1 :]) for axis in range(rank)]

@@ -11,10 +11,9 @@ from zeropoint.ops.binary import Add
 from zeropoint.ops.checks import expect_dtype
 from zeropoint.ops.contraction import Contraction, Conv2D, TransposeConv2D
 from zeropoint.ops.matmul import BatchMatMul
-from zeropoint.ops.movement import Pad, Reinterpret
+from zeropoint.ops.movement import Pad
 from zeropoint.ops.reduction import ReduceMax, ReduceMin, Sum
 from zeropoint.ops.scaling import QuantizeBy, RoundMode
-from zeropoint.ops.selection import Compare, Maximum, Minimum, Relation, Select
 from zeropoint.ops.terms import Term
 from zeropoint.ops.unary import Abs
 from zeropoint.ops.window import NO_PADDING
@@ -36,7 +35,7 @@ def _rounded(x: Term, zero_point: Term | None = None) -> Term:
 
 
 def _unless_zero(x: Term, otherwise: float) -> Term:
-    return x.apply(Compare(Relation.EQUAL), 0).apply(Select(), x.constant(otherwise), x)
+    return x.equal(0).select(x.constant(otherwise), x)
 
 
 def quantize_dynamically(x: Term, axes: tuple[int, ...], symmetric: bool) -> DynamicBytes:
@@ -44,16 +43,16 @@ def quantize_dynamically(x: Term, axes: tuple[int, ...], symmetric: bool) -> Dyn
     expect_dtype("input", x.element, ["float32"])
     if symmetric:
         reach = _unless_zero(x.apply(Abs()).apply(ReduceMax(axes, keep_dims=True)), 127)
-        return DynamicBytes(_rounded(x * (x.constant(127) / reach)).apply(Reinterpret(_WHOLE)), reach / 127, None)
-    low = x.apply(ReduceMin(axes, keep_dims=True)).apply(Minimum(), 0)
-    high = x.apply(ReduceMax(axes, keep_dims=True)).apply(Maximum(), 0)
+        return DynamicBytes(_rounded(x * (x.constant(127) / reach)).reinterpret(_WHOLE), reach / 127, None)
+    low = x.apply(ReduceMin(axes, keep_dims=True)).minimum(0)
+    high = x.apply(ReduceMax(axes, keep_dims=True)).maximum(0)
     step = _unless_zero(high - low, 255).cast(np.float64) / 255
     # Either end gives the zero point. LiteRT takes the one whose rounding error is smaller.
     below, above = low.cast(np.float64) / step, high.cast(np.float64) / step
-    from_low = (128 - below).apply(Compare(Relation.LESS), above + 127)
-    zero_point, scale = _rounded(from_low.apply(Select(), -128 - below, 127 - above)), step.cast(np.float32)
+    from_low = (128 - below).less(above + 127)
+    zero_point, scale = _rounded(from_low.select(-128 - below, 127 - above)), step.cast(np.float32)
     values = _rounded(x * (x.constant(1) / scale), zero_point)
-    return DynamicBytes(values.apply(Reinterpret(_WHOLE)), scale, zero_point.cast(np.int32))
+    return DynamicBytes(values.reinterpret(_WHOLE), scale, zero_point.cast(np.int32))
 
 
 def _whole_weights(weights: Term, channel_axis: int) -> tuple[Term, Term]:
@@ -66,8 +65,8 @@ def _whole_weights(weights: Term, channel_axis: int) -> tuple[Term, Term]:
         raise InvalidModel("the weights have several scales, but not one for each output channel")
     if weights.element.dtype == np.int8 and any(quantization.zero_points):
         raise InvalidModel(f"the weights must have zero point 0, not {max(quantization.zero_points, key=abs)}")
-    stored = weights.apply(Reinterpret(Element(weights.element.dtype))).cast(np.int8)
-    return stored.apply(Reinterpret(_WHOLE)), weights.constant(np.array(quantization.scales), np.float32)
+    stored = weights.reinterpret(Element(weights.element.dtype)).cast(np.int8)
+    return stored.reinterpret(_WHOLE), weights.constant(np.array(quantization.scales), np.float32)
 
 
 def hybrid_layer(op: Contraction, x: Term, weights: Term, bias: Term, symmetric: bool, in_turn: bool = False) -> Term:
@@ -85,7 +84,7 @@ def hybrid_layer(op: Contraction, x: Term, weights: Term, bias: Term, symmetric:
     no_bias = x.constant(np.zeros(weights.shape[0]), np.int32)
     sums = values.apply(summing, weights, no_bias)
     if zero_point and isinstance(op, TransposeConv2D):
-        ones = x.constant(np.ones((1, *x.shape[1:])), np.int8).apply(Reinterpret(_WHOLE))
+        ones = x.constant(np.ones((1, *x.shape[1:])), np.int8).reinterpret(_WHOLE)
         sums -= zero_point * ones.apply(summing, weights, no_bias)
     elif zero_point:
         sums -= zero_point * weights.cast(np.int32).apply(Sum(others))

@@ -4,7 +4,6 @@ import numpy as np
 
 from zeropoint.arithmetic import Activation, Element, Rounding
 from zeropoint.ops.conversion import Cast, Requantize
-from zeropoint.ops.selection import Compare, Relation, Select
 from zeropoint.ops.terms import Term
 from zeropoint.ops.unary import Clamp
 
@@ -37,8 +36,8 @@ def negative(x: Term) -> Term:
 
 def sign(x: Term) -> Term:
     """-1, 0 or 1. A NaN stays."""
-    positive = x.apply(Compare(Relation.GREATER), 0).apply(Select(), x.constant(1), x)
-    return x.apply(Compare(Relation.LESS), 0).apply(Select(), x.constant(-1), positive)
+    positive = x.greater(0).select(x.constant(1), x)
+    return x.less(0).select(x.constant(-1), positive)
 
 
 def activate(x: Term, activation: Activation) -> Term:

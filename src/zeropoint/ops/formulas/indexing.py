@@ -13,7 +13,6 @@ from zeropoint.ops.checks import expect_shape
 from zeropoint.ops.formulas.rearranging import gather
 from zeropoint.ops.movement import GatherNd
 from zeropoint.ops.reduction import ReduceMin, Sum
-from zeropoint.ops.selection import Compare, Maximum, Minimum, Relation, Select
 from zeropoint.ops.terms import Term, join
 
 
@@ -50,8 +49,8 @@ def one_hot(indices: Term, depth: int, on: Term, off: Term, axis: int) -> Term:
     """A new axis of size `depth` that holds `on` at each index, and `off` elsewhere."""
     before, after = indices.shape[:axis], indices.shape[axis:]
     classes = positions(indices, depth).cast(indices.element.dtype).reshape(depth, *[1] * len(after))
-    hits = indices.cast(indices.element.dtype).reshape(*before, 1, *after).apply(Compare(Relation.EQUAL), classes)
-    return hits.apply(Select(), on, off)
+    hits = indices.cast(indices.element.dtype).reshape(*before, 1, *after).equal(classes)
+    return hits.select(on, off)
 
 
 def _block(x: Term, starts: Term, size: Sequence[int]) -> Term:
@@ -63,16 +62,16 @@ def _block(x: Term, starts: Term, size: Sequence[int]) -> Term:
 
 
 def _clamped_starts(x: Term, starts: Term, size: Sequence[int]) -> Term:
-    expect_shape("start", starts.value.type, (len(x.shape),), because=f"the input has rank {len(x.shape)}")
+    expect_shape("start", starts.type, (len(x.shape),), because=f"the input has rank {len(x.shape)}")
     latest = [max(whole - part, 0) for whole, part in zip(x.shape, size, strict=False)]
-    return starts.apply(Maximum(), 0).apply(Minimum(), starts.constant(np.resize(latest, len(x.shape))))
+    return starts.maximum(0).minimum(starts.constant(np.resize(latest, len(x.shape))))
 
 
 def slice_at(x: Term, starts: Term, size: Sequence[int]) -> Term:
     """The block of x that begins at `starts`. One that would leave x is refused when the op runs."""
     starts = starts.cast(starts.element.dtype)
-    fits = starts.apply(Compare(Relation.EQUAL), _clamped_starts(x, starts, size))
-    usable = fits.apply(ReduceMin((0,))).apply(Select(), starts, starts.constant(-1))
+    fits = starts.equal(_clamped_starts(x, starts, size))
+    usable = fits.apply(ReduceMin((0,))).select(starts, starts.constant(-1))
     return x.apply(GatherNd(), _block(x, usable, size))
 
 
@@ -86,7 +85,7 @@ def true_coordinates(mask: Term) -> tuple[Term, Term]:
     """The int64 coordinates of the true cells in row-major order, padded to one row for each cell, and their count."""
     size, rank = math.prod(mask.shape), len(mask.shape)
     flags = mask.reshape(size).cast(np.int32)
-    rows = mask.reshape(size).apply(Select(), flags.apply(CumulativeSum(0, exclusive=True)), flags.constant(size))
+    rows = mask.reshape(size).select(flags.apply(CumulativeSum(0, exclusive=True)), flags.constant(size))
     blank = mask.constant(0, np.int32).broadcast(size + 1, rank)  # The false cells all go to the last row.
     found = blank.apply(ScatterNd(), rows.reshape(size, 1), coordinates(mask, mask.shape).reshape(size, rank))
     return found.take(0, range(size)).cast(np.int64), flags.apply(Sum((0,)))

@@ -14,7 +14,6 @@ from zeropoint.ops.formulas.recurrent import Gate, Lstm
 from zeropoint.ops.movement import GatherNd
 from zeropoint.ops.powers import DivideBySqrt
 from zeropoint.ops.reduction import Sum
-from zeropoint.ops.selection import Compare, Relation, Select
 from zeropoint.ops.terms import Term, join
 from zeropoint.ops.unary import Clamp
 
@@ -54,7 +53,7 @@ def _layer_norm(x: Term, norm: Term, bias: Term, guarded: bool) -> Term:
     # The reference kernels take 2^20 / units as a whole number, which is exact only for a power of two.
     variance = ((wide * wide).apply(total) * (2**20 // units) - mean * mean) / 2**20
     if guarded and (guard := int(np.minimum(np.float32(10000) * np.float32(norm.element.scale), 2**30))) > 1:
-        variance = variance.apply(Compare(Relation.LESS), 1).apply(Select(), variance.constant(guard), variance)
+        variance = variance.less(1).select(variance.constant(guard), variance)
     standard = (x * 2**10 - mean.cast(np.int32)).apply(DivideBySqrt(), variance.cast(np.int32))
     weighted = _shifted(standard * centered(norm) + bias.cast(np.int32), 10)
     return rescaled(weighted, norm.element.scale * 2**12).apply(_INT16)

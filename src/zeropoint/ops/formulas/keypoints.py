@@ -5,7 +5,6 @@ import numpy as np
 from zeropoint.ops.detection import Extent
 from zeropoint.ops.movement import GatherNd, MirrorPad
 from zeropoint.ops.reduction import ArgMax
-from zeropoint.ops.selection import Compare, Maximum, Relation, Select
 from zeropoint.ops.terms import Term, join
 from zeropoint.ops.unary import Abs
 
@@ -46,9 +45,9 @@ def _peak(cells: list[Term], tolerance: float) -> tuple[Term, Term, Term]:
     xy = (south_east - south_west - north_east + north_west) / 4
     diagonal = xx * yy
     determinant = diagonal - xy * xy
-    singular = determinant.apply(Abs()).apply(Compare(Relation.LESS), diagonal * tolerance + tolerance)
+    singular = determinant.apply(Abs()).less(diagonal * tolerance + tolerance)
 
     dx, dy = (yy * bx - xy * by) / determinant, (xx * by - xy * bx) / determinant
-    shrink = centre.constant(_MAX_STEP) / dx.apply(Abs()).apply(Maximum(), dy.apply(Abs())).apply(Maximum(), _MAX_STEP)
-    dx, dy = (singular.apply(Select(), centre.constant(0), step * shrink) for step in (dx, dy))
+    shrink = centre.constant(_MAX_STEP) / dx.apply(Abs()).maximum(dy.apply(Abs())).maximum(_MAX_STEP)
+    dx, dy = (singular.select(centre.constant(0), step * shrink) for step in (dx, dy))
     return centre - bx * dx - by * dy + ((xx * dx + xy * dy) * dx + (xy * dx + yy * dy) * dy) / 2, dx, dy

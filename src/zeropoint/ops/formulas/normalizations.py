@@ -12,7 +12,6 @@ from zeropoint.ops.movement import GatherNd, Pad
 from zeropoint.ops.pooling import AveragePool2D
 from zeropoint.ops.powers import DivideBySqrt, LogOfSum, Power
 from zeropoint.ops.reduction import Mean, ReduceMax, Sum
-from zeropoint.ops.selection import Maximum, Minimum
 from zeropoint.ops.softmax import Softmax
 from zeropoint.ops.terms import Term
 from zeropoint.ops.unary import Exp, Log, Sqrt
@@ -29,7 +28,7 @@ def l2_normalize(x: Term, axis: int, output: Element) -> Term:
     """x / max(its length along an axis, 1e-6). Quantized bytes give 128ths, in integer arithmetic."""
     total = Sum((axis,), keep_dims=True)
     if x.element.is_float:
-        return x / x.constant(1e-6).apply(Maximum(), (x * x).apply(total).apply(Sqrt()))
+        return x / x.constant(1e-6).maximum((x * x).apply(total).apply(Sqrt()))
     values = centered(x)
     bits = 7 if output.dtype == np.int8 else 0  # The reference kernels differ in when they multiply by 128.
     steps = (values * 2 ** (7 - bits)).apply(DivideBySqrt(bits), (values * values).apply(total))
@@ -65,7 +64,7 @@ def fixed_point_log_softmax(x: Term, output: Element) -> Term:
 
     distances = x.apply(ReduceMax((-1,), keep_dims=True)).cast(np.int32) - x.cast(np.int32)
     terms = by_distance(shift_right_away(Softmax().exponentials(x.element), 12))
-    total = terms.cast(np.int64).apply(Sum((-1,), keep_dims=True)).apply(Minimum(), INT32_MAX).cast(np.int32)
+    total = terms.cast(np.int64).apply(Sum((-1,), keep_dims=True)).minimum(INT32_MAX).cast(np.int32)
     # From -17 down every result is the least, and this floor keeps the difference within 32 bits.
     exponents, floor = Softmax().exponents(x.element), -17 << 26
     exponents = np.pad(np.maximum(exponents, floor), (0, 256 - exponents.size), constant_values=floor)

@@ -20,7 +20,7 @@ def _around(x: Term, axis: int) -> tuple[int, int, int]:
 
 def depth_to_space(x: Term, block: int) -> Term:
     """y[b, i * block + r, j * block + s, k] = x[b, i, j, (r * block + s) * depth + k]."""
-    batch, height, width, channels = expect_rank("input", x.value.type, 4)
+    batch, height, width, channels = expect_rank("input", x.type, 4)
     expect_positive("block size", [block])
     depth, remainder = divmod(channels, block * block)
     if remainder:
@@ -31,7 +31,7 @@ def depth_to_space(x: Term, block: int) -> Term:
 
 def space_to_depth(x: Term, block: int) -> Term:
     """The inverse of `depth_to_space`."""
-    batch, height, width, depth = expect_rank("input", x.value.type, 4)
+    batch, height, width, depth = expect_rank("input", x.type, 4)
     expect_positive("block size", [block])
     if height % block or width % block:
         raise InvalidModel(f"a {height}x{width} image does not divide into blocks of {block}x{block}")

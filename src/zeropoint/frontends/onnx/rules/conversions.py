@@ -116,8 +116,8 @@ def quantize_dynamically(c: Context, x: Operand) -> tuple[Operand, Operand, Oper
     """uint8 values, with the scale and zero point that spread the range of x and 0 over them."""
     values, axes = x.values(x.order), tuple(range(x.rank))
     expect_dtype("input", values.element, ["float32"])
-    low = values.apply(ops.ReduceMin(axes)).apply(ops.Minimum(), 0)
-    high = values.apply(ops.ReduceMax(axes)).apply(ops.Maximum(), 0)
-    scale = high.apply(ops.Compare(ops.Relation.EQUAL), low).apply(ops.Select(), low.constant(1), (high - low) / 255)
+    low = values.apply(ops.ReduceMin(axes)).minimum(0)
+    high = values.apply(ops.ReduceMax(axes)).maximum(0)
+    scale = high.equal(low).select(low.constant(1), (high - low) / 255)
     zero_point = rounded(0 - low, scale, low.constant(0, np.uint8))
     return Operand(rounded(values, scale, zero_point), x.order), Operand.of(scale), Operand.of(zero_point)

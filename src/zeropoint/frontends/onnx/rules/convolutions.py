@@ -10,7 +10,7 @@ from zeropoint import limits, ops
 from zeropoint.arithmetic import Activation, Element, Rounding
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Context, Ints, expect_choice, operator_form, rule
-from zeropoint.frontends.onnx.operand import Operand, channels_first, reinterpreted
+from zeropoint.frontends.onnx.operand import Operand, channels_first
 from zeropoint.frontends.onnx.quantization import (
     SUMS,
     dequantized,
@@ -30,7 +30,7 @@ Layer = Callable[[Operand, Operand, Term | None, Element | None], Term]
 
 def _bias_or_zeros(bias: Term | None, filters: Term) -> Term:
     if bias:
-        return reinterpreted(bias, Element(bias.element.dtype))
+        return bias.reinterpret(Element(bias.element.dtype))
     return filters.constant(np.zeros(limits.table(filters.shape[0])), None if filters.element.is_float else np.int32)
 
 
@@ -124,7 +124,7 @@ def _conv_integer(
         padded = image.apply(ops.Pad(((0, 0), *window.padding, (0, 0))))
         limits.table(padded.shape[1] * padded.shape[2])
         inside = np.pad(np.ones((*image.shape[1:3], 1), bool), (*window.padding, (0, 0)))
-        image = image.constant(inside, bool).apply(ops.Select(), padded, zero)
+        image = image.constant(inside, bool).select(padded, zero)
     layer = _convolution(dataclasses.replace(window, padding=NO_PADDING), group)
     sums = layer(dequantized(from_image(image, x.rank), one, None), weights, None, SUMS)
     centered = as_image(weights).apply(ops.Dequantize()).cast(np.int32)
@@ -174,9 +174,8 @@ def _transposed_convolution(
         biases = (
             _bias_or_zeros(bias, filters[0]).split(0, group) if bias else [_bias_or_zeros(None, filters[0])] * group
         )
-        return join(
-            [v.apply(op, w, b) for v, w, b in zip(as_image(x).split(3, group), filters, biases, strict=True)], 3
-        )
+        groups = zip(as_image(x).split(3, group), filters, biases, strict=True)
+        return join([image.apply(op, w, b) for image, w, b in groups], 3)
 
     return layer
 

@@ -6,7 +6,7 @@ from zeropoint import ops
 from zeropoint.arithmetic import Element
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.onnx.context import Context, rule
-from zeropoint.frontends.onnx.operand import Operand, reinterpreted
+from zeropoint.frontends.onnx.operand import Operand
 from zeropoint.frontends.onnx.quantization import SUMS, dequantized
 from zeropoint.frontends.onnx.rules.conversions import quantize_dynamically
 from zeropoint.frontends.onnx.rules.products import biased, column_axis, product
@@ -33,7 +33,7 @@ def multiply_integers(c: Context, a: Operand, b: Operand, a_zero: Operand | None
         """The sums of the stored values, less the zero points of their type, along an axis."""
         quantization = x.stored.element.quantization
         assert quantization is not None
-        sums = reinterpreted(x.laid(), Element(x.stored.element.dtype)).cast(np.int32).apply(ops.Sum((axis,), True))
+        sums = x.laid().reinterpret(Element(x.stored.element.dtype)).cast(np.int32).apply(ops.Sum((axis,), True))
         zero_points = np.squeeze(quantization.zero_points)
         return sums - sums.constant(zero_points * x.shape[axis]) if zero_points.any() else sums
 

@@ -19,7 +19,7 @@ from zeropoint.ops.terms import Term
 Binary = Callable[[Term, Term], Term]
 
 
-def _widened(op: Op) -> Binary:
+def _via_int32(op: Op) -> Binary:
     """Integers that are narrower than the op takes are computed in int32, and wrap all the same."""
 
     def function(a: Term, b: Term) -> Term:
@@ -49,10 +49,6 @@ def _of_floats(function: Callable[[Term], Term], x: Operand) -> Operand:
     return elementwise(function, x)
 
 
-def _is(x: Term, relation: Relation, other: Term | float) -> Term:
-    return x.apply(ops.Compare(relation), other)
-
-
 def _magnitude(x: Term) -> Term:
     return x.apply(ops.Abs()) if x.element.is_float else x.cast(np.int64).apply(ops.Abs()).cast(x.element.dtype)
 
@@ -60,7 +56,7 @@ def _magnitude(x: Term) -> Term:
 def log_one_plus(x: Term) -> Term:
     """For x >= 0. The factor after the logarithm undoes the rounding of 1 + x."""
     kept = (total := x + 1) - 1
-    return _is(kept, Relation.EQUAL, 0).apply(ops.Select(), x, total.apply(ops.Log()) * (x / kept))
+    return kept.equal(0).select(x, total.apply(ops.Log()) * (x / kept))
 
 
 def _softplus(x: Term) -> Term:
@@ -70,7 +66,7 @@ def _softplus(x: Term) -> Term:
 
 def _power(base: Term, exponent: Term) -> Term:
     """Squares and cubes are products, as in onnxruntime."""
-    data = exponent.value.data
+    data = exponent.data
     if data is not None and data.size == 1 and len(exponent.shape) <= len(base.shape) and data.item() in (2, 3):
         return base * base if data.item() == 2 else base * base * base
     dtype = exponent.element.dtype if exponent.element.is_float and not base.element.is_float else base.element.dtype
@@ -85,7 +81,7 @@ _UNARY: dict[str, Callable[[Term], Term]] = {
     "Exp": _applying(ops.Exp()),
     "Floor": _applying(ops.Floor()),
     "HardSwish": lambda x: x * (x * (1 / 6) + 0.5).apply(ops.Clamp(0, 1)),
-    "IsNaN": lambda x: _is(x, Relation.NOT_EQUAL, x),
+    "IsNaN": lambda x: x.apply(ops.Compare(Relation.NOT_EQUAL), x),
     "Log": _applying(ops.Log()),
     "Mish": lambda x: x * _softplus(x).apply(ops.Tanh()),
     "Neg": negative,
@@ -94,7 +90,7 @@ _UNARY: dict[str, Callable[[Term], Term]] = {
     "Relu": lambda x: activate(x, Activation.RELU),
     "Round": _applying(ops.Round()),
     "Sigmoid": _applying(ops.Logistic()),
-    "Sign": lambda x: x.apply(ops.Minimum(), 1) if x.element.dtype.kind in "bu" else sign(x),
+    "Sign": lambda x: x.minimum(1) if x.element.dtype.kind in "bu" else sign(x),
     "Sin": _applying(ops.Sin()),
     "Softplus": _softplus,
     "Softsign": lambda x: x / (_magnitude(x) + 1),
@@ -103,26 +99,26 @@ _UNARY: dict[str, Callable[[Term], Term]] = {
     "com.microsoft.Gelu": _applying(ops.Gelu()),
 }
 _BINARY: dict[str, Binary] = {
-    "Add": _widened(ops.Add()),
+    "Add": _via_int32(ops.Add()),
     "And": _logical(ops.Minimum()),
-    "Div": _widened(ops.Divide()),
-    "Equal": _applying(ops.Compare(Relation.EQUAL)),
-    "Greater": _applying(ops.Compare(Relation.GREATER)),
+    "Div": _via_int32(ops.Divide()),
+    "Equal": Term.equal,
+    "Greater": Term.greater,
     "GreaterOrEqual": _applying(ops.Compare(Relation.GREATER_EQUAL)),
-    "Less": _applying(ops.Compare(Relation.LESS)),
+    "Less": Term.less,
     "LessOrEqual": _applying(ops.Compare(Relation.LESS_EQUAL)),
-    "Mul": _widened(ops.Multiply()),
+    "Mul": _via_int32(ops.Multiply()),
     "Or": _logical(ops.Maximum()),
     "PRelu": _applying(ops.PRelu()),
     "Pow": _power,
-    "Sub": _widened(ops.Subtract()),
+    "Sub": _via_int32(ops.Subtract()),
     "Xor": _logical(ops.Compare(Relation.NOT_EQUAL)),
     "com.microsoft.BiasGelu": lambda x, bias: (x + bias).apply(ops.Gelu()),
 }
 _VARIADIC: dict[str, Binary] = {
-    "Max": _applying(ops.Maximum()),
+    "Max": Term.maximum,
     "Mean": Term.__add__,
-    "Min": _applying(ops.Minimum()),
+    "Min": Term.minimum,
     "Sum": Term.__add__,
 }
 
@@ -147,18 +143,18 @@ def _variadic(c: Context, first: Operand, *others: Operand) -> Operand:
 @rule("Mod")
 def _modulo(c: Context, a: Operand, b: Operand, *, fmod: int = 0) -> Operand:
     """The result has the sign of b, or with `fmod` that of a."""
-    floored = _widened(ops.FloorModulo())
+    floored = _via_int32(ops.FloorModulo())
 
     def truncated(p: Term, q: Term) -> Term:
         rest = floored(_magnitude(p), _magnitude(q))
-        return _is(p, Relation.LESS, 0).apply(ops.Select(), negative(rest), rest)
+        return p.less(0).select(negative(rest), rest)
 
     return elementwise(truncated if fmod and a.dtype.kind != "u" else floored, a, b)
 
 
 @rule("Where")
 def where(c: Context, condition: Operand, a: Operand, b: Operand) -> Operand:
-    return elementwise(_applying(ops.Select()), condition, a, b)
+    return elementwise(Term.select, condition, a, b)
 
 
 @rule("Clip")
@@ -170,14 +166,14 @@ def _clip(c: Context, x: Operand, low: Operand | None, high: Operand | None) -> 
         least, most = Activation.NONE.bounds(x.values(x.order).element)
         least, most = low.scalar("min") if low else least, high.scalar("max") if high else most
         return elementwise(_applying(ops.Clamp(min(least, most), most)), x)
-    x = elementwise(_applying(ops.Maximum()), low.reshape(), x) if low else x
-    return elementwise(_applying(ops.Minimum()), high.reshape(), x) if high else x
+    x = elementwise(Term.maximum, low.reshape(), x) if low else x
+    return elementwise(Term.minimum, high.reshape(), x) if high else x
 
 
 @rule("IsInf")
 def _is_infinite(c: Context, x: Operand, *, detect_negative: int = 1, detect_positive: int = 1) -> Operand:
     low, high = -np.inf if detect_negative else np.nan, np.inf if detect_positive else np.nan  # Nothing equals a NaN.
-    return _of_floats(lambda v: _is(v, Relation.EQUAL, low).apply(ops.Maximum(), _is(v, Relation.EQUAL, high)), x)
+    return _of_floats(lambda v: v.equal(low).maximum(v.equal(high)), x)
 
 
 @rule("LeakyRelu")

@@ -22,19 +22,17 @@ _REDUCTIONS: dict[str, Literal["add", "multiply", "max", "min"] | None] = {
 def _from_front(indices: Operand, sizes: int | Shape) -> Term:
     given = indices.values()
     expect_dtype("indices", given.element, INDICES)
-    if given.value.data is not None and ((given.value.data >= sizes) | (given.value.data < np.negative(sizes))).any():
+    if given.data is not None and ((given.data >= sizes) | (given.data < np.negative(sizes))).any():
         raise InvalidModel(f"a constant index lies outside an axis of size {sizes}")
-    return given.apply(ops.Compare(ops.Relation.LESS), 0).apply(
-        ops.Select(), given + given.constant(np.array(sizes)), given
-    )
+    return given.less(0).select(given + given.constant(np.array(sizes)), given)
 
 
 @rule("Gather")
 def _gather(c: Context, x: Operand, indices: Operand, *, axis: int = 0) -> Operand:
     x, axis = x.movable(), normalize_axis(axis, x.rank)
     places = _from_front(indices, x.shape[axis])
-    if places.value.data is not None and indices.rank == 0:
-        index = places.value.data.item()
+    if places.data is not None and indices.rank == 0:
+        index = places.data.item()
         return x.like(x.stored.take(x.position(axis), range(index, index + 1)), x.order).squeeze([axis])
     if indices.rank == 1:
         return x.like(gather(x.stored, places, x.position(axis)), x.order)
@@ -96,7 +94,7 @@ def _one_hot(c: Context, indices: Operand, depth: Operand, values: Operand, *, a
     classes = int(Operand.of(depth.values().cast(np.int32)).scalar("depth"))
     off, on = values.reshape(2).values().split(0, 2)
     given = indices.values().cast(np.int64)
-    given = given.apply(ops.Compare(ops.Relation.LESS), 0).apply(ops.Select(), given + classes, given)
+    given = given.less(0).select(given + classes, given)
     return one_hot(given, classes, on, off, normalize_axis(axis, indices.rank + 1))
 
 

@@ -35,8 +35,8 @@ def _log_softmax(c: Context, x: Operand, *, axis: int | None = None) -> Operand:
 
     def row(v: Term) -> Term:
         shifted, total = v - v.apply(ops.ReduceMax((-1,), keep_dims=True)), ops.Sum((-1,), keep_dims=True)
-        is_top = shifted.apply(ops.Compare(ops.Relation.EQUAL), 0)
-        rest = is_top.apply(ops.Select(), v.constant(0), shifted.apply(ops.Exp())).apply(total)
+        is_top = shifted.equal(0)
+        rest = is_top.select(v.constant(0), shifted.apply(ops.Exp())).apply(total)
         return shifted - log_one_plus(rest + (is_top.cast(np.float32).apply(total) - 1))
 
     return along_rows(x.plain(), axis, c.opset, lambda v: row(widened(v)).cast(x.dtype))
@@ -160,7 +160,7 @@ def _lp_normalization(c: Context, x: Operand, *, axis: int = -1, p: int = 2) -> 
     expect_choice("p", p, (1, 2))
     values, total = x.values(x.order), ops.Sum((x.position(axis),), keep_dims=True)
     norm = values.apply(ops.Abs()).apply(total) if p == 1 else (values * values).apply(total).apply(ops.Sqrt())
-    divisor = norm.apply(ops.Compare(ops.Relation.EQUAL), 0).apply(ops.Select(), norm.constant(1), norm)
+    divisor = norm.equal(0).select(norm.constant(1), norm)
     return Operand(values / divisor, x.order)
 
 

@@ -56,7 +56,7 @@ def _max_pool(c: Context, x: Operand, *, ceil_mode: int = 0, storage_order: int 
     x = x.movable()
     image, window = as_image(x), window_of(x, **attributes)
     window, lowest = _rounded_up(window, image) if ceil_mode else window, Activation.NONE.bounds(image.element)[0]
-    y = from_image(_pooled(image, window, ops.MaxPool2D, lambda a, b: a.apply(ops.Maximum(), b), lowest), x.rank)
+    y = from_image(_pooled(image, window, ops.MaxPool2D, lambda a, b: a.maximum(b), lowest), x.rank)
     return x.like(y.stored, y.order)
 
 

@@ -8,7 +8,7 @@ from zeropoint import limits, ops
 from zeropoint.arithmetic import Element, Rounding
 from zeropoint.errors import InvalidModel, UnsupportedModel
 from zeropoint.frontends.onnx.context import Context, expect_choice, operator_form, rule
-from zeropoint.frontends.onnx.operand import Operand, reinterpreted
+from zeropoint.frontends.onnx.operand import Operand
 from zeropoint.frontends.onnx.quantization import (
     SUMS,
     dequantized,
@@ -40,14 +40,13 @@ def product(a: Operand, b: Operand, output: Element | None = None, bias: Term | 
         bias = bias or rows.constant(np.zeros(limits.table(b.shape[1])), np.int32 if output else None)
         y = rows.apply(ops.FullyConnected(output, rounding=Rounding.FLOAT32), b.laid((1, 0)), bias)
         return y.reshape(*a.shape[:-1], b.shape[1])
-    y = (a.laid() if a.rank > 1 else a.laid().reshape(1, depth)).apply(
-        ops.BatchMatMul(output, Rounding.FLOAT32), b.laid()
-    )
+    rows = a.laid() if a.rank > 1 else a.laid().reshape(1, depth)
+    y = rows.apply(ops.BatchMatMul(output, Rounding.FLOAT32), b.laid())
     return y if a.rank > 1 else y.reshape(*y.shape[:-2], y.shape[-1])
 
 
 def _are_bytes(a: Operand, b: Operand) -> bool:
-    return is_bytes(a) and is_bytes(b, 1 if b.rank == 2 else None)
+    return is_bytes(a) and is_bytes(b, column_axis(b))
 
 
 def column_axis(b: Operand) -> int | None:
@@ -108,7 +107,7 @@ def _fused_matmul(
 
 
 def _matrices(a: Operand, b: Operand, transA: int, transB: int) -> tuple[Operand, Operand]:
-    expect_rank("second input", b.stored.value.type, 2)
+    expect_rank("second input", b.stored.type, 2)
     return _swapped(a) if transA else a, _swapped(b) if transB else b
 
 
@@ -116,7 +115,7 @@ def _row_of(bias: Operand, columns: int) -> Term | None:
     """The stored values of a bias that is the same for every row."""
     if bias.shape not in ((columns,), (1, columns)):
         return None
-    return reinterpreted(bias.stored, Element(bias.stored.element.dtype)).reshape(columns)
+    return bias.stored.reinterpret(Element(bias.stored.element.dtype)).reshape(columns)
 
 
 def biased(y: Term, bias: Term) -> Term:
@@ -152,7 +151,7 @@ def _integer_gemm(a: Operand, b: Operand, bias: Operand | None, alpha: float, ou
         return product(a, b, output, row)
     sums = product(a, b, SUMS, row)
     if bias and not row:
-        sums = biased(sums, reinterpreted(bias.laid(), SUMS))
+        sums = biased(sums, bias.laid().reinterpret(SUMS))
     scales = product_scales(a, b, alpha) / np.float32(output.scale if output else 1)
     y = sums.cast(np.float32) * sums.constant(scales, np.float32)
     return in_steps(y, output, zero_point=output.zero_point) if output else y
@@ -229,7 +228,7 @@ def _matmul_of_blocks(
         """[N, count], from rows of whole bytes that have their first value in the lowest bits."""
         if given.dtype != np.uint8 or given.size != N * -(-count * bits // 8):
             raise InvalidModel(f"the {role} are {given.dtype}{list(given.shape)}, not {N} rows of {count} values")
-        fields = given.array(role).reshape(N, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (2**bits - 1)
+        fields = (given.array(role).reshape(N, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
         return fields.reshape(N, -1)[:, :count].astype(np.float32)
 
     levels, steps = unpacked("weights", packed, blocks * block_size), scales.reshape(N, blocks, 1).array("scales")

@@ -28,9 +28,8 @@ def _mean(x: Term, axes: Ints) -> Term:
 def _extreme(x: Term, op: ops.ReduceMax | ops.ReduceMin) -> Term:
     if op.count(x.shape):
         return x.apply(op)
-    return x.constant(Activation.NONE.bounds(x.element)[isinstance(op, ops.ReduceMin)]).broadcast(
-        *op.output_shape(x.shape)
-    )
+    lowest, highest = Activation.NONE.bounds(x.element)
+    return x.constant(highest if isinstance(op, ops.ReduceMin) else lowest).broadcast(*op.output_shape(x.shape))
 
 
 def _log_sum_exp(x: Term, axes: Ints) -> Term:
@@ -78,10 +77,8 @@ def _reduce(
 @rule("ArgMax", "ArgMin")
 def _arg_extreme(c: Context, x: Operand, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Operand:
     values, position = x.values(x.order), x.position(axis)
-    op, last = (
-        (ops.ArgMax if c.node.origin.name == "ArgMax" else ops.ArgMin)(position, "int64"),
-        values.shape[position] - 1,
-    )
+    op = (ops.ArgMax if c.node.origin.name == "ArgMax" else ops.ArgMin)(position, "int64")
+    last = values.shape[position] - 1
     indices = last - values.take(position, range(last, -1, -1)).apply(op) if select_last_index else values.apply(op)
     y = Operand(indices.reshape(*values.shape[:position], 1, *values.shape[position + 1 :]), x.order)
     return y if keepdims else y.squeeze([axis % x.rank])
@@ -103,6 +100,5 @@ def _top_k(c: Context, x: Operand, k: Operand, *, axis: int = -1, largest: int =
         """A map that reverses the order if the smallest are wanted, and that undoes itself."""
         return v if largest else v * -1 if v.element.is_float else sum(v.element.limits) - v
 
-    top = c.builder.apply_many(ops.TopK(int(k.scalar("k"))), ranked(x.values(order)).value)
-    values, indices = (Term(c.builder, value) for value in top)
+    values, indices = ranked(x.values(order)).apply_many(ops.TopK(int(k.scalar("k"))))
     return [Operand(ranked(values), order), Operand(indices.cast(np.int64), order)]

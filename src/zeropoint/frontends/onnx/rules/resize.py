@@ -157,18 +157,14 @@ def _resize(
     x = x.movable() if mode == "nearest" else x.plain()
     chosen = tuple(normalize_axis(axis, x.rank) for axis in axes or range(x.rank))
     geometry = _axes(x, scales, sizes, chosen, keep_aspect_ratio_policy)
-    x.stored.value.type.with_shape(axis.outputs for axis in geometry)  # Refuses a result that is too large.
+    x.stored.type.with_shape(axis.outputs for axis in geometry)  # Refuses a result that is too large.
     moved = [position for position in map(x.position, range(x.rank)) if geometry[position].scale != 1]
     positions = {position: geometry[position].positions(coordinate_transformation_mode) for position in moved}
     if not positions:
         return x
     if mode == "nearest":
-        return x.like(
-            _nearest(x.stored, {i: _NEAREST_MODES[nearest_mode].apply(p) for i, p in positions.items()}), x.order
-        )
-    y = (
-        _linear(x.stored, positions)
-        if mode == "linear"
-        else _cubic(x.stored, positions, cubic_coeff_a, bool(exclude_outside))
-    )
-    return Operand(y, x.order)
+        sources = {position: _NEAREST_MODES[nearest_mode].apply(at) for position, at in positions.items()}
+        return x.like(_nearest(x.stored, sources), x.order)
+    if mode == "linear":
+        return Operand(_linear(x.stored, positions), x.order)
+    return Operand(_cubic(x.stored, positions, cubic_coeff_a, bool(exclude_outside)), x.order)

@@ -208,7 +208,7 @@ def _pad(
 def _move_blocks(c: Context, x: Operand, *, blocksize: int, mode: str = "DCR") -> Operand:
     """In the mode CRD, the cells of a block are neighbouring channels."""
     expect_choice("mode", mode, ("DCR", "CRD"))
-    expect_rank("input", x.stored.value.type, 4)
+    expect_rank("input", x.stored.type, 4)
     expect_positive("block size", [blocksize])
     x, order = x.movable(), channels_last(4)
     y = x.laid(order)
@@ -227,4 +227,4 @@ def _triangle(c: Context, x: Operand, k: Operand | None, *, upper: int = 1) -> T
     diagonals = columns - rows.reshape(x.shape[-2], 1)
     relation = ops.Relation.GREATER_EQUAL if upper else ops.Relation.LESS_EQUAL
     kept = diagonals.apply(ops.Compare(relation), k.reshape().values() if k else 0)
-    return kept.apply(ops.Select(), x.values(), x.values().constant(0))
+    return kept.select(x.values(), x.values().constant(0))

@@ -23,10 +23,10 @@ def _attended(c: Context, mask: Operand, batch: int, queries: int, keys: int) ->
     values = mask.values()
     if mask.shape == (batch,):  # The number of keys that are not padding.
         positions = c.constant(np.arange(limits.table(keys)), mask.dtype).stored
-        return positions.apply(ops.Compare(ops.Relation.LESS), values.reshape(batch, 1, 1, 1))
+        return positions.less(values.reshape(batch, 1, 1, 1))
     if mask.shape not in ((batch, keys), (batch, queries, keys)):
         raise UnsupportedModel(f"a mask of shape {list(mask.shape)} is not supported")
-    return values.apply(ops.Compare(ops.Relation.GREATER), 0).reshape(batch, 1, queries if mask.rank == 3 else 1, keys)
+    return values.greater(0).reshape(batch, 1, queries if mask.rank == 3 else 1, keys)
 
 
 def _attend(
@@ -44,7 +44,7 @@ def _attend(
     expect_positive("number of heads", [num_heads])
 
     def heads(x: Term) -> Term:
-        batch, tokens, width = expect_rank("query, key and value", x.value.type, 3)
+        batch, tokens, width = expect_rank("query, key and value", x.type, 3)
         if not width or width % num_heads:
             raise InvalidModel(f"a width of {width} does not divide into {num_heads} heads")
         return x.reshape(batch, tokens, num_heads, width // num_heads)
@@ -54,13 +54,11 @@ def _attend(
     scores = q.transpose(0, 2, 1, 3).apply(ops.BatchMatMul(), k.transpose(0, 2, 3, 1)) * (scale or 1 / math.sqrt(depth))
     scores = scores + bias.values() if bias else scores
     if mask:
-        scores += _attended(c, mask, batch, queries, keys).apply(
-            ops.Select(), q.constant(0), q.constant(mask_filter_value)
-        )
+        scores += _attended(c, mask, batch, queries, keys).select(q.constant(0), q.constant(mask_filter_value))
     if unidirectional:
         rows, columns = (c.constant(np.arange(limits.table(size)), np.int32).stored for size in (queries, keys))
         is_past = columns.apply(ops.Compare(ops.Relation.LESS_EQUAL), rows.reshape(queries, 1))
-        scores = is_past.apply(ops.Select(), scores, q.constant(-np.inf))
+        scores = is_past.select(scores, q.constant(-np.inf))
     mixed = scores.apply(ops.Softmax()).apply(ops.BatchMatMul(), v.transpose(0, 2, 1, 3))
     return mixed.transpose(0, 2, 1, 3).reshape(batch, queries, num_heads * v.shape[3])
 
@@ -157,18 +155,17 @@ def _embed(
     """The normalized sum of the embeddings, the number of tokens that the mask keeps, and the sum itself."""
 
     def rows(table: Operand, indices: Operand) -> Term:
-        expect_rank("embeddings", table.stored.value.type, 2)
+        expect_rank("embeddings", table.stored.type, 2)
         return table.like(gather(table.laid(), indices.values(), 0)).values()
 
-    batch, tokens = expect_rank("ids", ids.stored.value.type, 2)
+    batch, tokens = expect_rank("ids", ids.stored.type, 2)
     if (segments is None) != (segment_ids is None):
         raise InvalidModel("segments need both ids and embeddings")
-    total = rows(words.movable(), ids) + rows(
-        positions.movable(), position_ids or c.constant(np.arange(limits.table(tokens)))
-    )
+    position_ids = position_ids or c.constant(np.arange(limits.table(tokens)))
+    total = rows(words.movable(), ids) + rows(positions.movable(), position_ids)
     if segments and segment_ids:
         total += rows(segments.movable(), segment_ids)
-    kept = mask and mask.values().apply(ops.Compare(ops.Relation.EQUAL), 1).cast(np.int32).apply(ops.Sum((1,)))
+    kept = mask and mask.values().equal(1).cast(np.int32).apply(ops.Sum((1,)))
     y, *_ = normalize_layer(c, Operand.of(total), scale, bias, epsilon=epsilon)
     return [y, Operand.of(kept) if kept else c.constant(np.zeros(limits.table(batch)), np.int32), Operand.of(total)]
 

@@ -35,7 +35,7 @@ def _circular_buffer(c: Context) -> Value:
     if not c.optional(1):
         raise InvalidModel("its output holds its state, so it must be a variable tensor")
     frame, queue = Term(c.builder, c.stored(c.input(0), c.output)), c.term(1)
-    slots = expect_rank("output", queue.value.type, 4)[1]
+    slots = expect_rank("output", queue.type, 4)[1]
     if frame.shape != (1, 1, *queue.shape[2:]) or queue.shape[0] != 1 or not slots:
         raise InvalidModel(f"a frame of shape {list(frame.shape)} does not fit a queue of shape {list(queue.shape)}")
     return join([queue.take(1, range(1, slots)), frame], 1).value

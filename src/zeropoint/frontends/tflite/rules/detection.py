@@ -41,7 +41,7 @@ def _detection_post_process(c: Context, *inputs: Term) -> list[Term]:
     options = _options(c)
     limit, labels_per_box, boxes_per_class, classes = (int(options[name]) for name in _COUNTS)
     expect_positive("limits and the number of classes", (limit, labels_per_box, classes))
-    batch, _, columns = expect_rank("scores", scores.value.type, 3)
+    batch, _, columns = expect_rank("scores", scores.type, 3)
     if batch != 1 or columns - classes not in (0, 1):
         raise InvalidModel(f"scores of shape {list(scores.shape)} are not those of one image and {classes} classes")
     if columns == classes:
@@ -64,11 +64,11 @@ def _detection_post_process(c: Context, *inputs: Term) -> list[Term]:
     def spread(x: Term) -> Term:
         """Room for `labels_per_box` results for each box. Regular suppression leaves all spare room at the end."""
         groups, size = (1, limit) if by_class else (limit, labels)
-        room = ((0, 0), (0, limit * labels_per_box // groups - size), *[(0, 0)] * len(x.shape[2:]))
+        spare = limit * labels_per_box // groups - size
         grouped = x.cast(np.float32).reshape(groups, size, *x.shape[2:])
-        return (grouped.apply(ops.Pad(room)) if room[1][1] else grouped).reshape(
-            1, limit * labels_per_box, *x.shape[2:]
-        )
+        if spare:
+            grouped = grouped.apply(ops.Pad(((0, 0), (0, spare), *[(0, 0)] * len(x.shape[2:]))))
+        return grouped.reshape(1, limit * labels_per_box, *x.shape[2:])
 
     return [spread(boxes), spread(names), spread(best), count.cast(np.float32) / labels]
 
@@ -79,8 +79,9 @@ def _non_max_suppression(c: Context, boxes: Term, scores: Term, limit: Term, *nu
     """Only the second kind has a sigma, for soft suppression, and gives the scores."""
     for x in numbers:
         expect_dtype("thresholds", x.element, ["float32"])
-        expect_rank("thresholds", x.value.type, 0)
-    overlap, least, sigma, *_ = *(c.contents(3 + index).item() for index in range(len(numbers))), 0
+        expect_rank("thresholds", x.type, 0)
+    overlap, least = c.contents(3).item(), c.contents(4).item()
+    sigma = c.contents(5).item() if len(numbers) == 3 else 0
     if sigma < 0:
         raise InvalidModel(f"the sigma must not be negative, but is {sigma}")
     decay = ops.Decay.GAUSSIAN_OR_DROP if sigma > 0 else None

@@ -69,7 +69,7 @@ def _rsqrt(c: Context, x: Term) -> Term:
 
 def _ratio(c: Context, x: Term, factor: float = 1) -> float:
     """x_scale * factor / y_scale."""
-    expect_float_or_quantized(x.value.type, c.output, int16=True)
+    expect_float_or_quantized(x.type, c.output, int16=True)
     return x.element.scale * factor / c.output.scale
 
 
@@ -89,7 +89,7 @@ def _relu(c: Context, x: Term) -> Term:
 def _by_sign(c: Context, x: Term, below_zero: Term) -> Term:
     """A quantized x in the output's steps, or other such steps where x is negative."""
     above_zero = rescaled(x, _ratio(c, x), c.arithmetic.elementwise)
-    steps = centered(x).apply(ops.Compare(ops.Relation.LESS), 0).apply(ops.Select(), below_zero, above_zero)
+    steps = centered(x).less(0).select(below_zero, above_zero)
     return saturate(steps + c.output.zero_point, c.output)
 
 

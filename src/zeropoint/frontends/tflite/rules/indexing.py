@@ -44,7 +44,7 @@ def _gather_nd(c: Context, x: Term, indices: Term) -> Term:
 @formula_rule("EMBEDDING_LOOKUP", 6, 2, dtypes=["int32"])
 def _embedding_lookup(c: Context, indices: Term, table: Term) -> Term:
     """For a float output, a table of bytes holds signed values, with one scale in all or one for each row."""
-    expect_rank("indices", indices.value.type, 1)
+    expect_rank("indices", indices.type, 1)
     if len(table.shape) < 2:
         raise InvalidModel(f"the table must have rank 2 or more, but the shape is {list(table.shape)}")
     quantization = table.element.quantization
@@ -61,7 +61,7 @@ def _embedding_lookup(c: Context, indices: Term, table: Term) -> Term:
 @formula_rule("ONE_HOT", 1, 4, schema.ONE_HOT, dtypes=INDICES)
 def _one_hot(c: Context, indices: Term, depth: Term, on: Term, off: Term) -> Term:
     axis = normalize_axis(c.options["axis"], len(indices.shape) + 1)
-    off = Term(c.builder, c.stored(off.value, on.element))
+    off = off.reinterpret(on.element)
     return one_hot(indices, c.integers(1, "depth", 1)[0], on.reshape(), off.reshape(), axis)
 
 
@@ -105,9 +105,9 @@ def _scatter_nd(c: Context, indices: Term, updates: Term, shape: Term) -> Term:
 @formula_rule("SPARSE_TO_DENSE", 3, 4, schema.SPARSE_TO_DENSE, dtypes=INDICES)
 def _sparse_to_dense(c: Context, indices: Term, shape: Term, values: Term, default: Term) -> Term:
     if len(indices.shape) < 2:
-        indices = indices.reshape(indices.value.type.size, 1)
-    count, _ = expect_rank("indices", indices.value.type, 2)
-    dense = Term(c.builder, c.stored(default.value, values.element)).reshape().broadcast(*c.integers(1, "shape"))
+        indices = indices.reshape(indices.type.size, 1)
+    count, _ = expect_rank("indices", indices.type, 2)
+    dense = default.reinterpret(values.element).reshape().broadcast(*c.integers(1, "shape"))
     return dense.apply(ops.ScatterNd(), indices, values.broadcast(count))
 
 
@@ -134,7 +134,7 @@ def _unsorted_segments(c: Context, x: Term, segments: Term, _: Term) -> Term:
     lowest, highest = Activation.FINITE.bounds(x.element) if x.element.is_float else x.element.limits
     neutral = {"add": 0, "multiply": 1, "max": lowest, "min": highest}[combine]
     start = filled(x, neutral, x.element, (count + 1, *x.shape[len(segments.shape) :]))
-    rows = segments.apply(ops.Maximum(), -1).reshape(*segments.shape, 1) + 1
+    rows = segments.maximum(-1).reshape(*segments.shape, 1) + 1
     return start.apply(ops.ScatterNd(combine), rows, x).take(0, range(1, count + 1))
 
 
@@ -145,9 +145,9 @@ def _reverse_sequence(c: Context, x: Term, lengths: Term) -> Term:
     if along == batch:
         raise InvalidModel(f"axis {along} cannot hold both the sequence and the batch")
     expect_dtype("lengths", lengths.element, INDICES)
-    expect_shape("lengths", lengths.value.type, (x.shape[batch],), because="that is the size of the batch")
+    expect_shape("lengths", lengths.type, (x.shape[batch],), because="that is the size of the batch")
     steps, ends = positions(x, x.shape[along]).cast(np.int64), lengths.cast(np.int64).reshape(x.shape[batch], 1)
-    sources = steps.apply(ops.Compare(ops.Relation.LESS), ends).apply(ops.Select(), ends - 1 - steps, steps)
+    sources = steps.less(ends).select(ends - 1 - steps, steps)
     order = [batch, along, *(axis for axis in range(len(x.shape)) if axis not in (batch, along))]
     return gather_batches(x.transpose(*order), sources, 1, 1).transpose(*np.argsort(order).tolist())
 
@@ -161,12 +161,12 @@ def _matrix_diag(c: Context, diagonal: Term) -> Term:
 @formula_rule("MATRIX_SET_DIAG", 1, 2)
 def _matrix_set_diag(c: Context, x: Term, diagonal: Term) -> Term:
     normalize_axis(-2, len(x.shape))
-    return _with_diagonal(x, Term(c.builder, c.stored(diagonal.value, x.element)))
+    return _with_diagonal(x, diagonal.reinterpret(x.element))
 
 
 def _with_diagonal(x: Term, diagonal: Term) -> Term:
     batch, size = math.prod(x.shape[:-2]), min(x.shape[-2:])
-    expect_shape("diagonal", diagonal.value.type, (*x.shape[:-2], size), because=f"the matrices are {list(x.shape)}")
+    expect_shape("diagonal", diagonal.type, (*x.shape[:-2], size), because=f"the matrices are {list(x.shape)}")
     places = coordinates(x, (batch, size))
     places = join([places, places.take(2, range(1, 2))], 2)
     matrices = x.reshape(batch, *x.shape[-2:]).apply(ops.ScatterNd(), places, diagonal.reshape(batch, size))

@@ -43,7 +43,7 @@ def _logical(c: Context, a: Term, b: Term) -> Term:
 
 @formula_rule("LOGICAL_NOT", 1, dtypes=["bool"])
 def _logical_not(c: Context, x: Term) -> Term:
-    return x.apply(ops.Compare(ops.Relation.EQUAL), False)
+    return x.equal(False)
 
 
 def _as_output(c: Context, *terms: Term) -> list[Term]:
@@ -59,19 +59,19 @@ def _extreme(c: Context, *inputs: Term) -> Term:
 
 @formula_rule("SELECT_V2", 2, 3)
 def _select_v2(c: Context, condition: Term, a: Term, b: Term) -> Term:
-    return condition.apply(ops.Select(), *_as_output(c, a, b))
+    return condition.select(*_as_output(c, a, b))
 
 
 @formula_rule("SELECT", 4, 3)
 def _select(c: Context, condition: Term, a: Term, b: Term) -> Term:
     """Nothing broadcasts, but the condition may be a scalar, or hold one value for each index of the first axis."""
-    if all(x.value.type.size == 1 for x in (condition, a, b)):
+    if all(x.type.size == 1 for x in (condition, a, b)):
         condition, b = condition.reshape(), b.reshape(*a.shape)
-    expect_shape("third input", b.value.type, a.shape, because="that is the shape of the second")
+    expect_shape("third input", b.type, a.shape, because="that is the shape of the second")
     if condition.shape not in ((), a.shape[:1], a.shape):
         raise InvalidModel(f"a condition of shape {list(condition.shape)} cannot choose from shape {list(a.shape)}")
     aligned = condition.reshape(*condition.shape, *[1] * (len(a.shape) - len(condition.shape)))
-    return aligned.apply(ops.Select(), *_as_output(c, a, b))
+    return aligned.select(*_as_output(c, a, b))
 
 
 @formula_rule("BUCKETIZE", 1, options=schema.BUCKETIZE, dtypes=[*FLOATS, "float64", *INDICES])
@@ -81,7 +81,7 @@ def _bucketize(c: Context, x: Term) -> Term:
     if not (boundaries[:-1] <= boundaries[1:]).all():
         raise InvalidModel("the boundaries are not in ascending order")
     values = (x if x.element.dtype == np.float64 else x.cast(np.float32)).reshape(*x.shape, 1)
-    above = values.apply(ops.Compare(ops.Relation.LESS), values.constant(boundaries))
+    above = values.less(values.constant(boundaries))
     return len(boundaries) - above.cast(np.int32).apply(ops.Sum((-1,)))
 
 

@@ -73,7 +73,7 @@ def _squared_difference(c: Context, a: Term, b: Term) -> Term:
 @formula_rule("POW", 1, 2, dtypes=[*FLOATS, *INDICES])
 def _pow(c: Context, base: Term, exponent: Term) -> Term:
     """A constant whole exponent of a float is done by squaring, as in LiteRT."""
-    data = exponent.value.data
+    data = exponent.data
     is_single = data is not None and data.size == 1 and data.ndim <= len(base.shape) and exponent.shape != base.shape
     count = data.item() if data is not None and is_single and exponent.element == base.element else 0
     if not (base.element.is_float and 1 <= count < 2**31 and count % 1 == 0):
@@ -111,5 +111,5 @@ def _cast(c: Context, x: Term) -> Term:
     x = complex_parts(x)[0] if x.element.dtype.kind == "c" else x
     if c.output.dtype.kind != "c":
         return x.apply(ops.Cast(c.output))
-    pairs = x.cast(np.float32).reshape(x.value.type.size, 1).apply(ops.Pad(((0, 0), (0, 1))))
+    pairs = x.cast(np.float32).reshape(x.type.size, 1).apply(ops.Pad(((0, 0), (0, 1))))
     return pairs.apply(ops.Bitcast(c.output)).reshape(*x.shape)

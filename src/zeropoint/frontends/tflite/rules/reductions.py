@@ -47,7 +47,7 @@ def _sum(c: Context, x: Term, axes: Term) -> Term:
     op = ops.Sum(*_axes(c, x))
     if x.element.dtype.name not in ACTIVATIONS:
         return x.cast(x.element.dtype).apply(op)
-    output = expect_float_or_quantized(x.value.type, c.output, int16=True)
+    output = expect_float_or_quantized(x.type, c.output, int16=True)
     if op.count(x.shape) == 0:
         return filled(x, 0, output, op.output_shape(x.shape))
     total = centered(x).apply(op)
@@ -60,7 +60,7 @@ def _product(c: Context, x: Term, axes: Term) -> Term:
     op, rank = ops.Product(*_axes(c, x)), len(x.shape)
     if x.element.dtype.name not in ACTIVATIONS:
         return x.apply(op)
-    output, count = expect_float_or_quantized(x.value.type, c.output, int16=True), op.count(x.shape)
+    output, count = expect_float_or_quantized(x.type, c.output, int16=True), op.count(x.shape)
     if not 1 <= count <= _MAX_QUANTIZED_FACTORS:
         raise UnsupportedModel(f"a quantized product can have 1 to {_MAX_QUANTIZED_FACTORS} factors, not {count:,}")
     multiplier, bits = map(int, shortened(Rescale.of(x.element.scale / output.scale ** (1 / count), Rounding.DOUBLE)))
@@ -70,7 +70,7 @@ def _product(c: Context, x: Term, axes: Term) -> Term:
 
     reduced = op.reduced_axes(rank)
     ordered = centered(x).transpose(*reduced, *(axis for axis in range(rank) if axis not in reduced))
-    product, *factors = ordered.cast(np.int64).reshape(count, x.value.type.size // count).split(0, count)
+    product, *factors = ordered.cast(np.int64).reshape(count, x.type.size // count).split(0, count)
     for factor in factors:
         product = scaled(product * factor)
     return saturate(scaled(product) + output.zero_point, output).reshape(*op.output_shape(x.shape))
@@ -85,8 +85,8 @@ def _extreme(c: Context, x: Term, axes: Term) -> Term:
     op = (ops.ReduceMax if largest else ops.ReduceMin)(*_axes(c, x))
     c.like_output(x.value)
     if op.count(x.shape) == 0:
-        ends = Activation.FINITE.bounds(x.element) if x.element.is_float else x.element.limits
-        return filled(x, ends[not largest], x.element, op.output_shape(x.shape))
+        lowest, highest = Activation.FINITE.bounds(x.element) if x.element.is_float else x.element.limits
+        return filled(x, lowest if largest else highest, x.element, op.output_shape(x.shape))
     return x.apply(op)
 
 
@@ -107,8 +107,8 @@ def _cumulative_sum(c: Context, x: Term, axis: Term) -> Term:
 
 @formula_rule("ADD_N", 1, (2, None), dtypes=["float32", "int8", "int32"])
 def _add_n(c: Context, first: Term, *others: Term) -> Term:
-    if unlike := [x.value.type for x in others if x.value.type != first.value.type]:
-        raise InvalidModel(f"the inputs must have one type and shape, but are {first.value.type} and {unlike[0]}")
+    if unlike := [x.type for x in others if x.type != first.type]:
+        raise InvalidModel(f"the inputs must have one type and shape, but are {first.type} and {unlike[0]}")
     if first.element.dtype != np.int8:
         return sum(others, first)
     return _requantized_sum(c, first, sum(map(centered, others), centered(first)))
@@ -116,7 +116,7 @@ def _add_n(c: Context, first: Term, *others: Term) -> Term:
 
 def _requantized_sum(c: Context, x: Term, total: Term) -> Term:
     """Only TFLite Micro has these int8 sums. It takes the input's zero point away once too often, and its bytes win."""
-    output = expect_float_or_quantized(x.value.type, c.output)
+    output = expect_float_or_quantized(x.type, c.output)
     ratio = x.element.scale / (2**19 * output.scale)
     return rescaled((total - x.element.zero_point) * 2**19, ratio, c.arithmetic.elementwise, output)
 
@@ -142,7 +142,7 @@ def _log_softmax(c: Context, x: Term) -> Term:
 def _l2_normalization(c: Context, x: Term) -> Term:
     if c.options["activation"]:
         raise UnsupportedModel("a fused activation is not supported here, as in LiteRT")
-    expect_float_or_quantized(x.value.type, c.output)
+    expect_float_or_quantized(x.type, c.output)
     output = c.output if x.element.is_float else _required_output(c, 1 / 128, x.element.limits[0] + 128)
     return l2_normalize(x, -1, output)
 
@@ -156,7 +156,7 @@ def _required_output(c: Context, scale: float, zero_point: int) -> Element:
 
 @formula_rule("LOCAL_RESPONSE_NORMALIZATION", 1, options=schema.LOCAL_RESPONSE_NORMALIZATION, dtypes=["float32"])
 def _local_response_normalization(c: Context, x: Term) -> Term:
-    expect_rank("input", x.value.type, 4)
+    expect_rank("input", x.type, 4)
     if c.options["radius"] < 0:
         raise InvalidModel(f"the radius must not be negative, but is {c.options['radius']}")
     parameters = (x.constant(c.options[name]) for name in ("bias", "alpha", "beta"))

@@ -17,7 +17,7 @@ def _slice(c: Context, x: Term, starts: Term, size: Term) -> Term:
     """A size of -1 reaches to the end. Other sizes fix the result's shape, so the start may then vary freely."""
     rank = len(x.shape)
     sizes = c.integers(2, "size", rank)
-    if starts.value.data is None and min(sizes, default=0) > 0:
+    if starts.data is None and min(sizes, default=0) > 0:
         expect_dtype("start", starts.element, INDICES)
         return slice_at(x, starts, sizes)
     begin, ranges = c.integers(1, "start", rank), []
@@ -31,7 +31,7 @@ def _slice(c: Context, x: Term, starts: Term, size: Term) -> Term:
 @formula_rule("DYNAMIC_UPDATE_SLICE", 6, 3)
 def _dynamic_update_slice(c: Context, x: Term, update: Term, starts: Term) -> Term:
     expect_dtype("start", starts.element, INDICES)
-    update = Term(c.builder, c.stored(update.value, x.element))
+    update = update.reinterpret(x.element)
     return update_slice(x, update, starts) if x.shape or update.shape else update
 
 

@@ -37,7 +37,7 @@ def _broadcast_args(c: Context, first: Term, second: Term) -> Term:
 
 @formula_rule("FILL", 5, 2)
 def _fill(c: Context, shape: Term, value: Term) -> Term:
-    expect_rank("value", value.value.type, 0)
+    expect_rank("value", value.type, 0)
     return value.broadcast(*c.integers(0, "shape"))
 
 
@@ -50,7 +50,7 @@ def _zeros_like(c: Context, x: Term) -> Term:
 def _range(c: Context, start: Term, limit: Term, delta: Term) -> Term:
     """Each value is the one before plus the step, so floats gather rounding errors."""
     for role, x in [("start", start), ("limit", limit), ("step", delta)]:
-        expect_rank(role, x.value.type, 0)
+        expect_rank(role, x.type, 0)
         expect_same_dtype(role, x.element, start.element)
     first, last, step = (c.contents(position)[()] for position in range(3))
     with np.errstate(all="ignore"):

@@ -27,8 +27,8 @@ _CONV_3D = schema.Options(
 def _conv_3d(c: Context) -> Value:
     x, weights = (c.term(position) for position in (0, 1))
     expect_dtype("input", x.element, ["float32"])
-    batch, depth, height, width, channels = expect_rank("input", x.value.type, 5)
-    taps, rows, columns, inputs, outputs = expect_rank("weights", weights.value.type, 5)
+    batch, depth, height, width, channels = expect_rank("input", x.type, 5)
+    taps, rows, columns, inputs, outputs = expect_rank("weights", weights.type, 5)
     expect_positive("dimensions of the weights", weights.shape)
     if inputs != channels:
         raise InvalidModel(f"weights with {inputs} inputs do not fit an input with {channels} channels")

@@ -13,7 +13,7 @@ from zeropoint.arithmetic import LITERT, Element, Rounding
 from zeropoint.frontends.tflite.context import Context
 from zeropoint.frontends.tflite.variants import usual, variant
 from zeropoint.ir import Value
-from zeropoint.ops.checks import BYTES
+from zeropoint.ops.checks import ACTIVATIONS, BYTES
 from zeropoint.ops.softmax import probabilities
 from zeropoint.ops.terms import Term
 from zeropoint.ops.xnnpack import (
@@ -38,8 +38,7 @@ def _on_bytes(c: Context, *positions: int) -> bool:
 
 def _ratio(c: Context, *positions: int) -> np.float32:
     """The product of these inputs' scales over the output's scale."""
-    with np.errstate(over="ignore"):
-        return np.prod([c.input(i).element.scale for i in positions], dtype=np.float32) / np.float32(c.output.scale)
+    return np.prod([c.input(i).element.scale for i in positions], dtype=np.float32) / np.float32(c.output.scale)
 
 
 def _rounded(c: Context, steps: Term, zero_point: int = 0) -> Value:
@@ -49,8 +48,7 @@ def _rounded(c: Context, steps: Term, zero_point: int = 0) -> Value:
 
 def _activated(c: Context, translate: Callable[[Context], Value]) -> Value:
     """XNNPACK adds the zero point before it rounds a bound, and to even, which moves a bound that lies on a tie."""
-    with np.errstate(over="ignore"):
-        steps = np.array(c.activation.value, np.float32) / np.float32(c.output.scale) + c.output.zero_point
+    steps = np.array(c.activation.value, np.float32) / np.float32(c.output.scale) + c.output.zero_point
     bounds = tuple(c.output.saturate(np.rint(steps)).tolist())
     is_usual = bounds == c.activation.bounds(c.output)
     y = translate(c if is_usual else replace(c, options=c.options | {"activation": 0}))
@@ -128,7 +126,7 @@ def _function(c: Context) -> Value:
 def _reduction(c: Context) -> Value:
     """The stored values are added up, and both zero points go into one float32 offset."""
     x, axes = c.term(0), c.input(1)
-    if not (_on_bytes(c, 0) and x.shape and x.value.type.size and axes.data is not None and axes.type.size):
+    if not (_on_bytes(c, 0) and x.shape and x.type.size and axes.data is not None and axes.type.size):
         return usual(c)
     op = ops.Sum(tuple(c.integers(1, "list of axes")), c.options["keep_dims"])
     count = np.float32(op.count(x.shape))
@@ -149,7 +147,7 @@ def _resize(c: Context) -> Value:
 @variant("xnnpack", "SOFTMAX")
 def _softmax(c: Context) -> Value:
     """The delegate leaves this one to LiteRT's optimized kernel."""
-    if not _is_bytes(c.input(0).element):
+    if not _is_bytes(c.input(0).element) or c.output.dtype.name not in ACTIVATIONS:
         return usual(c)
     output = c.output if c.output.dtype == np.int8 else probabilities(c.output.dtype)
     return c.builder.apply(SoftmaxByReciprocal(c.options["beta"], output), c.input(0))
