@@ -1,9 +1,13 @@
-"""The manual's links lead somewhere, and the examples of its first pages run."""
+"""The manual's links lead somewhere, and its examples run."""
 
 import re
+from pathlib import Path
 
 import pytest
+import typer
 from support.needs import REPOSITORY
+
+from zeropoint.cli import app
 
 PAGES = sorted([REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("examples/*.md")])
 
@@ -33,3 +37,28 @@ def test_the_python_example_runs(page, monkeypatch):
     names = {}
     exec(example, names)
     assert names["session"].outputs
+
+
+@pytest.mark.parametrize(
+    ("page", "result"),
+    [
+        ("batch", "classes"),
+        ("blame", "worst"),
+        ("cli", "description"),
+        ("debug-commands", "steps"),
+        ("extract", "spec_text"),
+        ("litert", "scores"),
+    ],
+)
+def test_the_example_of_a_tool_runs(page, result, tmp_path, monkeypatch):
+    (example,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / f"docs/{page}.md").read_text(), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    Path("examples").symlink_to(REPOSITORY / "examples")
+    names = {}
+    exec(example, names)
+    assert names[result] is not None
+
+
+def test_the_page_of_commands_links_to_every_command():
+    listed = re.findall(r"\[`(\w+)`\]\(", (REPOSITORY / "docs/cli.md").read_text().split("| Exit status")[0])
+    assert listed == list(typer.main.get_command(app).commands)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from support.commands import DIGITS, SEVEN
 from support.device import Device, computing
+from support.onnx_writer import Model as OnnxModel
 from support.tflite_writer import Model, Operator, Tensor, constant, variable
 
 from zeropoint.tools import explain
@@ -71,3 +72,11 @@ def test_refusals(cli):
     cli("explain", DIGITS, SEVEN, "--op", 0, "--at", "x").assert_refused("--at takes whole numbers")
     cli("explain", DIGITS, SEVEN, "--op", 0, "--result", 1).assert_refused("no result 1")
     cli("explain", DIGITS, "--op", 1).assert_refused("give the model's inputs")
+
+
+def test_a_float_operator_of_the_qdq_form_is_explained_by_its_result_and_not_its_input():
+    model, affine = OnnxModel(), (np.float32(0.1), np.int8(0))
+    x = model.node("DequantizeLinear", model.input(np.int8([5])), *affine)
+    y = model.node("QuantizeLinear", model.node("Sigmoid", x), *affine)
+    found = explain(model.bytes(), model.feeds, operator=1)
+    assert (found.name, found.tensor, found.value) == ("Sigmoid", y, 6)

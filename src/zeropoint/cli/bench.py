@@ -12,6 +12,7 @@ import typer
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, print_table, printable, say
 from zeropoint.errors import InvalidInput
+from zeropoint.tools.words import counted
 
 if TYPE_CHECKING:
     from zeropoint.tools.bench import Benchmark, Measurement
@@ -72,7 +73,7 @@ def bench(
     else:
         say(f"CPU: {cpu_name()}")
         engines = [f"{OURS} ({code or backend})", *map(" ".join, versions.items())]
-        say(f"{', '.join(engines)}; {threads} thread{'s' * (threads > 1)}")
+        say(f"{', '.join(engines)}; {counted(threads, 'thread')}")
         for graph, result in zip(graphs, results, strict=True):
             if graph.resizer:
                 say(f"{result.model} runs on shapes {', '.join(str(list(shape)) for shape in result.input_shapes)}")

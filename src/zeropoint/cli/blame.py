@@ -7,6 +7,7 @@ import typer
 
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, print_table, say
+from zeropoint.tools.words import counted
 
 if TYPE_CHECKING:
     import numpy as np
@@ -55,7 +56,7 @@ def blame(
         return
     for note in notes:
         say(note)
-    say(f"{report.model}, {report.runs} run(s): the error that each operator adds, against itself in float32")
+    say(f"{report.model}, {counted(report.runs, 'run')}: the error that each operator adds, against itself in float32")
     print_table([COLUMNS, *map(row, report.ranking[:top])], "><>>>>>")
     if len(report.ranking) > top:
         say(f"and {len(report.ranking) - top} more, which --top shows")

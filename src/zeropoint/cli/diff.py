@@ -8,6 +8,7 @@ import typer
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, print_table, say
 from zeropoint.errors import InvalidInput
+from zeropoint.tools.words import operators
 
 if TYPE_CHECKING:
     from zeropoint.tools.debug.comparison import Diff
@@ -76,8 +77,6 @@ def diff(
 
 
 def _print_report(result: "Diff") -> None:
-    from zeropoint.tools.debug.places import operators
-
     say(f"{result.model}: {result.summary}")
     for finding in result.findings:
         group = [difference for difference in result.differing if difference.cause == finding.cause]
@@ -112,8 +111,6 @@ def _print_in_full(d: "Difference", rivals: list[str]) -> None:
 
 
 def _print_in_short(group: list["Difference"], rivals: list[str]) -> None:
-    from zeropoint.tools.debug.places import operators
-
     say()
     rows = [[f"{d.operator} {d.name}", f"{d.count:,}", f"{d.size:,}", f"{d.largest:g}", d.where] for d in group]
     print_table([["operator", "differ", "of", "by up to", "where"], *rows], "<>>><", indent=2)

@@ -1,11 +1,10 @@
 """`zeropoint inspect`."""
 
-import itertools
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, print_table, say
+from zeropoint.tools.words import operators, runs
 
 if TYPE_CHECKING:
     from zeropoint.frontends.tflite.metadata import Metadata
@@ -68,7 +67,8 @@ def _print_metadata(metadata: "Metadata") -> None:
         for position, x in enumerate(tensors):
             numbers = (("mean", x.mean), ("std", x.std))
             facts = [f"{name} {' '.join(f'{n:.6g}' for n in values)}" for name, values in numbers if values]
-            facts += [f"{len(x.labels):,} labels in {x.label_file!r}"] * bool(x.labels)
+            if x.labels:
+                facts.append(f"{len(x.labels):,} labels in {x.label_file!r}")
             if facts:
                 say(f"  {role} {position} ({x.name!r}): {', '.join(facts)}")
 
@@ -84,7 +84,7 @@ def _details(tensor: "TensorDescription") -> str:
     elif tensor.quantization:
         parts.append(f"{tensor.quantization} scales")
     if free := [axis for axis, size in enumerate(tensor.signature) if size < 0]:
-        parts.append(f"any size on {'axes' if len(free) > 1 else 'axis'} {_runs(free)}")
+        parts.append(f"any size on {'axes' if len(free) > 1 else 'axis'} {runs(free)}")
         parts[-1] += f" ({', '.join(tensor.symbols)})" if any(tensor.symbols) else ""
     return ", ".join(parts)
 
@@ -100,26 +100,18 @@ def _operator_row(operator: "OperatorDescription") -> list[object]:
     return [operator.index, operator.name, *result, weights, f"{operator.macs:,}" if operator.macs else ""]
 
 
-def _runs(numbers: Sequence[int]) -> str:
-    """Rising numbers as in "0-3, 7"."""
-    groups = itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
-    runs = [[number for _, number in group] for _, group in groups]
-    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-
-
 def _print_verdict(description: "Description") -> None:
     if description.staged_at is not None:
-        places = f", which decides at operators {_runs(description.staged_at)}" if description.staged_at else ""
+        places = f", which decides at {operators(description.staged_at, None)}" if description.staged_at else ""
         say(f"compiled in stages as the data arrives{places}")
     if description.macs is not None:
         say(f"MACs: {description.macs:,}")
     if description.reference_operators is not None:
         say(f"arena: {description.arena_bytes:,} bytes")
-        say(f"operators on the reference executor: {_runs(description.reference_operators) or 'none'}")
+        say(f"operators on the reference executor: {runs(description.reference_operators, None) or 'none'}")
     say("unsupported, so the model cannot be loaded:" if description.unsupported else "unsupported: nothing")
     for obstacle in description.unsupported:
-        numbers = f" (operator{'s' * (len(obstacle.operators) > 1)} {_runs(obstacle.operators)})"
-        place = obstacle.place + (numbers if obstacle.operators else "")
+        place = f"{obstacle.place} ({operators(obstacle.operators, None)})" if obstacle.operators else obstacle.place
         say("  " + ": ".join(filter(None, [place, "invalid" * obstacle.invalid, obstacle.cause])))
         if obstacle.hint:
             say(f"    hint: {obstacle.hint}")

@@ -8,6 +8,7 @@ import typer
 
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, print_table, say
+from zeropoint.tools.words import counted
 
 if TYPE_CHECKING:
     from zeropoint.tools.profile import Profile
@@ -67,7 +68,7 @@ def _print_report(result: "Profile") -> None:
     from zeropoint.tools.profile import operator_names
 
     threads, limits = result.threads, result.limits
-    say(f"{result.model} on {result.cpu} ({result.target}); {threads} thread{'s' * (threads > 1)}; {result.runs} runs")
+    say(f"{result.model} on {result.cpu} ({result.target}); {counted(threads, 'thread')}; {result.runs} runs")
     peaks = f"{limits.integer_macs_per_second / 1e9:.1f} integer and {limits.float_macs_per_second / 1e9:.1f} float"
     say(f"one core multiplies at {peaks} GMAC/s")
     if rates := [f"{rate / 1e9:.0f} GB/s from {_bytes(size)}" for size, rate in limits.bytes_per_second.items()]:

@@ -86,8 +86,9 @@ def spec(
     derived = ((source.path, harness.suite.derive(case)) for source, cases in loaded.items() for case in cases)
     cases = [(path, case) for path, case in derived if case]
     if not cases and not results:
-        filters = [f" that match {pattern!r}"] * bool(pattern) + [f" in the {suite} suite"] * (suite != Suite.PLAIN)
-        raise InvalidInput(f"found no cases{''.join(filters)} in {len(sources)} file(s) of specs or cases")
+        matching = f" that match {pattern!r}" if pattern else ""
+        in_suite = "" if suite == Suite.PLAIN else f" in the {suite} suite"
+        raise InvalidInput(f"found no cases{matching}{in_suite} in {len(sources)} file(s) of specs or cases")
 
     if not as_json:
         for result in results:
@@ -158,8 +159,8 @@ def _emit_models(loaded: dict["Source", list["Case"]], folder: Path) -> None:
     for source, cases in _with_progress(loaded.items(), len(loaded), "files as models"):
         written += emit_models(cases, folder / source.emitted.with_suffix("") / _INDEX)
     total = sum(map(len, loaded.values()))
-    line = f"wrote {written} of {total} cases as .tflite"
-    print(line + f"; each folder's {_INDEX} tells why not the others" * (written < total), file=sys.stderr)
+    others = f"; each folder's {_INDEX} tells why not the others" if written < total else ""
+    print(f"wrote {written} of {total} cases as .tflite{others}", file=sys.stderr)
 
 
 _EMITTERS = {"jsonl": _emit_lines, "tflite": _emit_models}

@@ -8,6 +8,7 @@ import typer
 
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, say
+from zeropoint.tools.words import counted
 
 
 def trace(
@@ -46,5 +47,5 @@ def trace(
     for note in case.notes:
         say(f"{case}: {note}")
     roles = Counter(entry["role"] for entry in result.manifest["tensors"])
-    counts = ", ".join(f"{count} {role}{'s' * (count > 1)}" for role, count in roles.items())
+    counts = ", ".join(counted(count, role) for role, count in roles.items())
     say(f"wrote {counts} to {output}, described in {written[-1]}")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from zeropoint.tools import page
 from zeropoint.tools.profile import Profile, operator_names
+from zeropoint.tools.words import counted
 
 
 def write_profile_page(path: Path, result: Profile) -> None:
@@ -18,7 +19,7 @@ def write_profile_page(path: Path, result: Profile) -> None:
         times = f"{microseconds:,.2f}", page.meter(step.share / longest, f"{step.share:.1%}")
         costs = f"{step.macs:,}" if step.macs else "", f"{step.bytes_moved:,}", _times(step.distance)
         rows.append([page.tag("span", names, id=f"s{number}"), step.kernel, *times, *costs])
-    threads = f"{result.threads} thread{'s' * (result.threads > 1)}"
+    threads = counted(result.threads, "thread")
     page.write_page(
         path,
         f"Profile of {result.model or 'the model'}",

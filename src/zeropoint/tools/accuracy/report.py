@@ -6,6 +6,7 @@ import numpy as np
 
 from zeropoint.tools import page
 from zeropoint.tools.accuracy.ranking import Blame, Finding
+from zeropoint.tools.words import counted
 
 COLUMNS = ["operator", "name", "error", "in steps", "largest", "clamped", "range used"]
 
@@ -71,7 +72,7 @@ def write_blame_page(path: Path, report: Blame) -> None:
     page.write_page(
         path,
         f"Where {report.model or 'the model'} loses accuracy",
-        page.paragraph(f"Each operator against itself in float32, over {report.runs} run(s).", muted=True),
+        page.paragraph(f"Each operator against itself in float32, over {counted(report.runs, 'run')}.", muted=True),
         *(page.paragraph(verdict(finding)) for finding in report.ranking[:1]),
         *map(page.paragraph, remarks(report)),
         page.section(

@@ -13,9 +13,9 @@ from zeropoint.tools.debug.capture import capture
 from zeropoint.tools.debug.dumps import Dump, read_dump
 from zeropoint.tools.debug.findings import Difference, Finding, Judge
 from zeropoint.tools.debug.model import Key, Model
-from zeropoint.tools.debug.places import operators
 from zeropoint.tools.debug.search import Search
 from zeropoint.tools.debug.stretches import needed_origins
+from zeropoint.tools.words import counted, operators
 
 TOLERANCE = 1e-4
 
@@ -109,8 +109,9 @@ def _compare(model: Model, arrays: dict[Key, np.ndarray], search: Search, notes:
 
     compared = [Compared(c.stretch.origin.index, c.stretch.origin.name, c.key, c.actual.size) for c in search.cases]
     rules = f"the {model.graph.arithmetic} arithmetic" if model.graph.arithmetic else "the model"
-    tensors = f"{len(compared)} computed tensor{'s' * (len(compared) > 1)}"
-    summary = f"{len(differing)} of {tensors} differ{'s' * (len(differing) == 1)} from {rules}."
-    if not differing:
-        summary = f"No difference from {rules} in {tensors}{', but one in the constants' * bool(spoiled)}."
+    tensors = counted(len(compared), "computed tensor")
+    if differing:
+        summary = f"{len(differing)} of {tensors} {'differs' if len(differing) == 1 else 'differ'} from {rules}."
+    else:
+        summary = f"No difference from {rules} in {tensors}{', but one in the constants' if spoiled else ''}."
     return Diff(model.source, model.graph.arithmetic, summary, findings, differing, spoiled, compared, unchecked, notes)

@@ -7,7 +7,7 @@ import numpy as np
 from zeropoint.tools import page
 from zeropoint.tools.debug.comparison import Diff
 from zeropoint.tools.debug.findings import Difference
-from zeropoint.tools.debug.places import operators
+from zeropoint.tools.words import operators
 
 
 def write_diff_page(path: Path, result: Diff, device: str) -> None:

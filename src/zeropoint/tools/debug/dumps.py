@@ -15,8 +15,8 @@ from zeropoint import limits
 from zeropoint.errors import InvalidInput, located
 from zeropoint.ir import TensorType
 from zeropoint.tools.debug.model import Key, Model
-from zeropoint.tools.debug.places import runs
 from zeropoint.tools.files import reading
+from zeropoint.tools.words import runs
 
 Dump = str | os.PathLike[str] | Mapping[Any, Any]
 

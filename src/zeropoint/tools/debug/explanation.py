@@ -16,10 +16,10 @@ from zeropoint.tools.debug.calls import Memo
 from zeropoint.tools.debug.dumps import Dump, read_dump
 from zeropoint.tools.debug.hypotheses import ROUNDINGS
 from zeropoint.tools.debug.model import Key, Model
-from zeropoint.tools.debug.places import runs
 from zeropoint.tools.debug.search import Trial
 from zeropoint.tools.debug.stretches import Arrays, Stretch, Values, View, cut
 from zeropoint.tools.debug.workings import Step, Tap, Working, broadcast_index, work_out
+from zeropoint.tools.words import runs
 
 _MOST_NODES = 12  # An unrolled recurrent cell has thousands.
 
@@ -109,7 +109,9 @@ def _find(model: Model, operator: int, output: int) -> tuple[Origin, Stretch]:
         if output not in range(max(len(writes), 1)):
             raise InvalidInput(f"it has {len(writes)} result(s), counted from 0, so there is no result {output}")
         own = [stretches[key] for key in writes[output:][:1] if key in stretches]
-        if not (found := own or [stretch for stretch in stretches.values() if origin in stretch.origins]):
+        # An operator may also do the dequantizing of its inputs, which are the results of earlier ones.
+        later = [s for key, s in stretches.items() if origin in s.origins and model.producers[key].index >= operator]
+        if not (found := own or later):
             raise InvalidInput("it computes nothing when the model runs: its result is a constant or a copy")
     return origin, found[0]
 

@@ -9,8 +9,9 @@ import numpy as np
 from zeropoint.ir import Shape
 from zeropoint.tools.debug.hypotheses import Hypothesis, Reading
 from zeropoint.tools.debug.model import Key, Model
-from zeropoint.tools.debug.places import describe, operators
+from zeropoint.tools.debug.places import describe
 from zeropoint.tools.debug.search import Search, Trial, Verdict
+from zeropoint.tools.words import operators
 
 UNKNOWN = "unknown"
 _FEW_VALUES = 4

@@ -2,26 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
+from zeropoint.tools.words import plural, runs
+
 # A pattern is named only if differences at random places would form it less often than this.
 _CHANCE = 1e-4
-_MOST_LISTED = 6
 _DEEPEST_BORDER = 4
 _NO_PATTERN = ("scattered", "nearly everywhere")
-
-
-def runs(numbers: Sequence[int], most: int = _MOST_LISTED) -> str:
-    """Sorted numbers, as in "2, 5-9, 12"."""
-    groups = [[n for _, n in group] for _, group in itertools.groupby(enumerate(numbers), lambda x: x[1] - x[0])]
-    parts = [f"{group[0]}-{group[-1]}" if len(group) > 1 else str(group[0]) for group in groups]
-    return ", ".join(parts if len(parts) <= most else [*parts[: most - 1], "...", parts[-1]])
-
-
-def operators(indices: Sequence[int]) -> str:
-    return f"operator{'s' * (len(indices) > 1)} {runs(indices)}"
 
 
 def describe(errors: np.ndarray) -> str:
@@ -49,7 +39,7 @@ def _pattern(wrong: np.ndarray) -> str:
     def along(axis: int, noun: str) -> Iterator[str]:
         size = wrong.shape[axis]
         hit = np.flatnonzero(np.moveaxis(wrong, axis, 0).reshape(size, -1).any(1)).tolist()
-        named = f"{noun}{'s' * (len(hit) > 1)} {runs(hit)} of {size}"
+        named = f"{plural(noun, len(hit))} {runs(hit)} of {size}"
         if "..." in named:
             named = f"{len(hit)} of the {size} {noun}s"
         if 2 * len(hit) <= size and is_telling(len(hit) / size, math.comb(size, len(hit))):
