@@ -142,6 +142,15 @@ def function_of_bytes(c, op):
         c.add(op(c.element(c.pick(BYTES))), *c.operands(x))
 
 
+def sum_of_bytes(c, op):
+    for name in BYTES:
+        c.add(op(c.element(name), c.pick([Activation.NONE, Activation.RELU])), *c.operands(name, name))
+
+
+def sigmoid_of_int8(c, op):
+    c.add(op(c.element("q:int8")), *c.operands("q:int8"))
+
+
 def alike(names, count):
     """For an op without attributes whose operands have one type."""
 
@@ -244,7 +253,7 @@ def requantize(c, op):
     c.add(op(Element("int32"), multiplier=0.37), *c.operands("int16"))
 
 
-def requantize_in_float(c, op):
+def between_bytes(c, op):
     for source, result in itertools.product(BYTES, repeat=2):
         c.add(op(c.element(result)), *c.operands(source))
 
@@ -301,6 +310,16 @@ def softmax(c, op):
     c.add(op(), c.input("float32", (200, 3)))
 
 
+def softmax_of_bytes(c, op):
+    for count, name in itertools.product([1, 10, c.length()], BYTES):
+        dtypes = [name[2:], "int16"] if op is ops.SoftmaxByReciprocal else [name[2:]]
+        c.add(op(output=probabilities(np.dtype(c.pick(dtypes)))), c.input(name, (3, count)))
+
+
+def sum_pool(c, op):
+    c.add(op((3, 2), (2, 1), ((1, 1), (0, 1))), c.input("float32", (2, 5, 6, c.length())))
+
+
 def pool(c, op):
     for name in [*FLOATS, *BYTES, "q:int16", "int8", "uint8", "int16"] * 2:
         size, stride = (tuple(c.rng.integers(1, 4, 2).tolist()) for _ in range(2))
@@ -312,7 +331,8 @@ def pool(c, op):
 
 
 def resize(c, op):
-    kinds = [(name, {}) for name in (EVERY if op is ops.ResizeNearest else [*FLOATS, "q:uint8"])]
+    names = {ops.ResizeNearest: EVERY, ops.ResizeBilinear: [*FLOATS, "q:uint8"], ops.ResizeBilinear11Bit: BYTES}[op]
+    kinds = [(name, {}) for name in names]
     kinds += [(name, {"fixed_point": True}) for name in [*BYTES, "q:int16"] if op is ops.ResizeBilinear]
     for name, options in kinds:
         corners, centers = c.pick([(False, False), (True, False), (False, True)])
@@ -387,7 +407,7 @@ _FUNCTIONS += [ops.Ceil, ops.Cos, ops.Erf, ops.Gelu, ops.Round]
 MOVES = [ops.Broadcast, ops.MirrorPad, ops.Pad, ops.Reinterpret, ops.Reshape, ops.Slice, ops.Transpose]
 CASES = {
     **dict.fromkeys([ops.Add, ops.Subtract, ops.Multiply, ops.Divide, ops.FloorDivide, ops.FloorModulo], arithmetic),
-    **dict.fromkeys([ops.FixedPointHardSwish, ops.FixedPointRsqrt], function_of_bytes),
+    **dict.fromkeys([ops.FixedPointHardSwish, ops.FixedPointRsqrt, ops.LogisticInFloat64], function_of_bytes),
     **dict.fromkeys([ops.Power, ops.Atan2, ops.Hypotenuse], power),
     **dict.fromkeys([ops.BitwiseXor, ops.ShiftRight], alike(INTEGERS, 2)),
     **dict.fromkeys(_FUNCTIONS, function),
@@ -397,7 +417,10 @@ CASES = {
     **dict.fromkeys([ops.ReduceMax, ops.ReduceMin], reduction(EVERY)),
     **dict.fromkeys([ops.ArgMax, ops.ArgMin], arg_extreme),
     **dict.fromkeys([ops.AveragePool2D, ops.MaxPool2D], pool),
-    **dict.fromkeys([ops.ResizeBilinear, ops.ResizeNearest], resize),
+    **dict.fromkeys([ops.ResizeBilinear, ops.ResizeBilinear11Bit, ops.ResizeNearest], resize),
+    **dict.fromkeys([ops.AddInFloat, ops.AddRoundedOnce, ops.SubtractRoundedOnce], sum_of_bytes),
+    **dict.fromkeys([ops.FixedPointLogistic, ops.FixedPointTanh], sigmoid_of_int8),
+    **dict.fromkeys([ops.SoftmaxByReciprocal, ops.SoftmaxInFloat], softmax_of_bytes),
     ops.Abs: alike(FLOATS + INDICES, 1),
     ops.Bitcast: bitcast,
     ops.Cast: cast,
@@ -416,13 +439,15 @@ CASES = {
     ops.Quantize: quantize,
     ops.QuantizeBy: quantize_by,
     ops.Requantize: requantize,
-    ops.RequantizeInFloat: requantize_in_float,
+    ops.RequantizeIn256ths: between_bytes,
+    ops.RequantizeInFloat: between_bytes,
     ops.ScatterNd: scatter,
     ops.Select: select,
     ops.Softmax: softmax,
+    ops.SumPool2D: sum_pool,
     ops.TopK: top_k,
 }
 WITHOUT_KERNEL = set(
     "ChooseBoxes Densify DetectBoxes HashBits HashtableLookup Multinomial ProposeBoxes RoiAlign RoiMaxPool "
-    "SuppressBoxes TransformBoxes Unique".split()
+    "RationalLogistic SuppressBoxes TransformBoxes Unique".split()
 )

@@ -1,4 +1,7 @@
-"""The ops. Each is one class with its attributes, its type rule (`infer`) and its definition (`reference`)."""
+"""The ops. Each is one class with its attributes, its type rule (`infer`) and its definition (`reference`).
+
+`Scan` and `IntegerLstm` are left out, since only the formulas of the recurrent layers can put their inputs together.
+"""
 
 from zeropoint.ops.accumulation import CumulativeSum, ScatterNd
 from zeropoint.ops.binary import Add, Divide, FloorDivide, FloorModulo, Multiply, Subtract
@@ -6,7 +9,7 @@ from zeropoint.ops.bits import Bitcast, BitwiseXor, ShiftRight
 from zeropoint.ops.contraction import Conv2D, FullyConnected, TransposeConv2D
 from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize, RequantizeInFloat
 from zeropoint.ops.detection import ChooseBoxes, DetectBoxes, Extent, ProposeBoxes, SuppressBoxes, TransformBoxes
-from zeropoint.ops.fixed_point import FixedPointHardSwish, FixedPointRsqrt
+from zeropoint.ops.fixed_point import FixedPointHardSwish, FixedPointLogistic, FixedPointRsqrt, FixedPointTanh
 from zeropoint.ops.gelu import Erf, Gelu
 from zeropoint.ops.matmul import BatchMatMul
 from zeropoint.ops.movement import (
@@ -20,6 +23,7 @@ from zeropoint.ops.movement import (
     Slice,
     Transpose,
 )
+from zeropoint.ops.onnxruntime import AddInFloat, RationalLogistic, SoftmaxInFloat, SumPool2D
 from zeropoint.ops.pooling import AveragePool2D, MaxPool2D
 from zeropoint.ops.powers import Atan2, DivideBySqrt, Hypotenuse, LogOfSum, Power
 from zeropoint.ops.reduction import ArgMax, ArgMin, Mean, Product, ReduceMax, ReduceMin, Sum
@@ -49,10 +53,20 @@ from zeropoint.ops.unary import (
     Tanh,
 )
 from zeropoint.ops.window import same_padding
+from zeropoint.ops.xnnpack import (
+    AddRoundedOnce,
+    LogisticInFloat64,
+    RequantizeIn256ths,
+    ResizeBilinear11Bit,
+    SoftmaxByReciprocal,
+    SubtractRoundedOnce,
+)
 
 __all__ = [
     "Abs",
     "Add",
+    "AddInFloat",
+    "AddRoundedOnce",
     "ArgMax",
     "ArgMin",
     "Atan2",
@@ -82,7 +96,9 @@ __all__ = [
     "Exp",
     "Extent",
     "FixedPointHardSwish",
+    "FixedPointLogistic",
     "FixedPointRsqrt",
+    "FixedPointTanh",
     "Floor",
     "FloorDivide",
     "FloorModulo",
@@ -97,6 +113,7 @@ __all__ = [
     "Log",
     "LogOfSum",
     "Logistic",
+    "LogisticInFloat64",
     "MaxPool2D",
     "Maximum",
     "Mean",
@@ -111,14 +128,17 @@ __all__ = [
     "ProposeBoxes",
     "Quantize",
     "QuantizeBy",
+    "RationalLogistic",
     "ReduceMax",
     "ReduceMin",
     "Reinterpret",
     "Relation",
     "Requantize",
+    "RequantizeIn256ths",
     "RequantizeInFloat",
     "Reshape",
     "ResizeBilinear",
+    "ResizeBilinear11Bit",
     "ResizeNearest",
     "RoiAlign",
     "RoiMaxPool",
@@ -131,9 +151,13 @@ __all__ = [
     "Sin",
     "Slice",
     "Softmax",
+    "SoftmaxByReciprocal",
+    "SoftmaxInFloat",
     "Sqrt",
     "Subtract",
+    "SubtractRoundedOnce",
     "Sum",
+    "SumPool2D",
     "SuppressBoxes",
     "Suppression",
     "Tanh",

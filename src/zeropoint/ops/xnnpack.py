@@ -77,7 +77,7 @@ class ResizeBilinear11Bit(ResizeBilinear):
 
 @define_op
 class LogisticInFloat64(UnaryFunction):
-    """y = 1 / (1 + exp(-x)), in float64 and then rounded to float32."""
+    """y = 1 / (1 + exp(-x)), in float64 and then rounded to float32. It has no kernel, but fills tables of bytes."""
 
     def function(self, x: np.ndarray) -> np.ndarray:
         return (1 / (1 + np.exp(-x.astype(np.float64)))).astype(np.float32)

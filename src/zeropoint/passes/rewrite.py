@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 
-from zeropoint.ir import Builder, Graph, Node, Op, Value
+from zeropoint.ir import Builder, Graph, Node, Op, Value, needed_nodes
 
 _MOST_ABSORBED = 128  # Each merge copies the origins so far, which would be quadratic in an endless run of merges.
 
@@ -56,10 +56,5 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
 
 def prune(graph: Graph) -> Graph:
     """Drop the nodes that no output needs. One that can refuse its data stays, as on the reference executor."""
-    needed = set(graph.outputs)
-    kept = []
-    for node in reversed(graph.nodes):
-        if needed.intersection(node.outputs) or node.op.can_fault([value.type for value in node.inputs]):
-            kept.append(node)
-            needed.update(node.inputs)
-    return dataclasses.replace(graph, nodes=tuple(reversed(kept)), traced={})
+    checked = [y for node in graph.nodes if node.op.can_fault([x.type for x in node.inputs]) for y in node.outputs]
+    return dataclasses.replace(graph, nodes=needed_nodes(graph.nodes, [*graph.outputs, *checked]), traced={})

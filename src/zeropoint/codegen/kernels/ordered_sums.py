@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from zeropoint import ops
 from zeropoint.codegen.dsl import F32, I32, I64, U8, Index, Type, Val
 from zeropoint.codegen.kernels.fixed_point import round_away
 from zeropoint.codegen.kernels.formulas import activated
@@ -13,8 +14,6 @@ from zeropoint.codegen.kernels.reduce import fold
 from zeropoint.codegen.lowering import Lowering, has_levels, lowers
 from zeropoint.codegen.steps import Kernel
 from zeropoint.ir import Node
-from zeropoint.ops.onnxruntime import SoftmaxInFloat, SumPool2D
-from zeropoint.ops.xnnpack import SoftmaxByReciprocal
 
 
 def _softmax(
@@ -46,10 +45,10 @@ def _softmax(
                 y.store(row, index, value=stored)
 
 
-@lowers(SoftmaxInFloat)
+@lowers(ops.SoftmaxInFloat)
 def _lower_softmax_in_float(low: Lowering, node: Node) -> None:
     op, (x,) = node.op, node.inputs
-    assert isinstance(op, SoftmaxInFloat)
+    assert isinstance(op, ops.SoftmaxInFloat)
 
     def levels(total: Val) -> Callable[[Val], Val]:
         return lambda power: (power * float(op.steps) / total).apply("rint").min(255).to(I32) + zero_level(op.output)
@@ -57,10 +56,10 @@ def _lower_softmax_in_float(low: Lowering, node: Node) -> None:
     _softmax(low, node, op.exponentials(x.element, x.shape[-1]), levels)
 
 
-@lowers(SoftmaxByReciprocal)
+@lowers(ops.SoftmaxByReciprocal)
 def _lower_softmax_by_reciprocal(low: Lowering, node: Node) -> None:
     op, output = node.op, node.output.element
-    assert isinstance(op, SoftmaxByReciprocal)
+    assert isinstance(op, ops.SoftmaxByReciprocal)
 
     def levels(total: Val) -> Callable[[Val], Val]:
         inverse = total.function.literal(F32, 1) / (total * output.scale)
@@ -71,10 +70,10 @@ def _lower_softmax_by_reciprocal(low: Lowering, node: Node) -> None:
     _softmax(low, node, op.exponentials(node.inputs[0].element), levels)
 
 
-@lowers(SumPool2D)
+@lowers(ops.SumPool2D)
 def _lower_sum_pool(low: Lowering, node: Node) -> None:
     op, lanes = node.op, low.target.lanes
-    assert isinstance(op, SumPool2D)
+    assert isinstance(op, ops.SumPool2D)
 
     def sums(k: Kernel, cells: Cells, output: Type) -> list[Val]:
         totals = cells.fold(k.literal(F32.times(lanes), 0), Val.__add__)

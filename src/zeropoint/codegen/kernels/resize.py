@@ -13,7 +13,6 @@ from zeropoint.codegen.kernels.narrow import LevelRange, narrow, vectors_per_sto
 from zeropoint.codegen.lowering import Lowering, has_levels, lowers
 from zeropoint.codegen.steps import Placed, Reach
 from zeropoint.ir import Node
-from zeropoint.ops.xnnpack import ResizeBilinear11Bit
 
 
 def _reach(first: np.ndarray, last: np.ndarray, shape: Sequence[int]) -> Reach:
@@ -44,7 +43,7 @@ def _lower_nearest(low: Lowering, node: Node) -> None:
                 copy_run(k, pixel, y.at(image, line, column), channels)
 
 
-@lowers(ops.ResizeBilinear, ResizeBilinear11Bit, accepts=lambda node: node.output.type.dtype != np.float16)
+@lowers(ops.ResizeBilinear, ops.ResizeBilinear11Bit, accepts=lambda node: node.output.type.dtype != np.float16)
 def _lower_bilinear(low: Lowering, node: Node) -> None:
     """Each row first weights its two input rows, which all its pixels share."""
     op, (value,) = node.op, node.inputs

@@ -15,7 +15,6 @@ from zeropoint.frontends.onnx.context import Context, operator_form, rule
 from zeropoint.frontends.onnx.operand import Operand, channels_first
 from zeropoint.frontends.onnx.quantization import dequantized, in_steps, is_bytes, output_element
 from zeropoint.frontends.onnx.windows import as_image, from_image, window_of
-from zeropoint.ops.onnxruntime import SumPool2D
 from zeropoint.ops.pooling import Pool2D
 from zeropoint.ops.terms import Term
 from zeropoint.ops.window import NO_PADDING, Pair, Window
@@ -71,7 +70,7 @@ def _average_pool(
 ) -> Operand:
     image, given = as_image(x.plain()), window_of(x, **attributes)
     window = _rounded_up(given, image) if ceil_mode else given
-    sums = _pooled(image.cast(np.float32), window, SumPool2D, Term.__add__, 0)
+    sums = _pooled(image.cast(np.float32), window, ops.SumPool2D, Term.__add__, 0)
 
     def counts(axis: int) -> np.ndarray:
         """The padding that `ceil_mode` adds never counts."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from zeropoint import ops
 from zeropoint.arithmetic import Element, Rescale, Rounding
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.onnx.context import Context, operator_form, rule
@@ -11,7 +12,6 @@ from zeropoint.frontends.onnx.rules.elementwise import leaky_relu, where
 from zeropoint.frontends.onnx.rules.normalizations import along_rows
 from zeropoint.frontends.onnx.rules.shapes import concat
 from zeropoint.ops.formulas.elementwise import centered
-from zeropoint.ops.onnxruntime import AddInFloat, RationalLogistic, SoftmaxInFloat
 from zeropoint.ops.terms import Term
 
 
@@ -31,7 +31,7 @@ def _add(output: Element, a: Operand, b: Operand) -> Operand:
     sizes = zip(*((1,) * (rank - x.rank) + x.shape for x in (a, b)), strict=True)
     innermost = next((pair for pair in reversed(list(sizes)) if pair != (1, 1)), (1, 1))
     pair = (b, a) if innermost[0] == 1 else (a, b)
-    return elementwise(lambda p, q: p.apply(AddInFloat(output), q), *pair, stored=True)
+    return elementwise(lambda p, q: p.apply(ops.AddInFloat(output), q), *pair, stored=True)
 
 
 def _multiply(output: Element, a: Operand, b: Operand) -> Operand:
@@ -69,7 +69,7 @@ def _qlinear_binary(
 
 
 def _sigmoid(output: Element, x: Operand) -> Operand:
-    return quantized(elementwise(lambda v: v.apply(RationalLogistic()), x), output)
+    return quantized(elementwise(lambda v: v.apply(ops.RationalLogistic()), x), output)
 
 
 @operator_form("Sigmoid")
@@ -102,7 +102,9 @@ def _qlinear_leaky_relu(
 
 @operator_form("Softmax")
 def _quantized_softmax(c: Context, output: Element, x: Operand, *, axis: int | None = None) -> Operand | None:
-    return along_rows(x, axis, c.opset, lambda v: v.apply(SoftmaxInFloat(output))) if _are_alike(output, x) else None
+    return (
+        along_rows(x, axis, c.opset, lambda v: v.apply(ops.SoftmaxInFloat(output))) if _are_alike(output, x) else None
+    )
 
 
 @rule("com.microsoft.QLinearSoftmax")
@@ -118,7 +120,7 @@ def _qlinear_softmax(
     opset: int,
 ) -> Operand:
     output = output_element(y_scale, y_zero, x.dtype)
-    return along_rows(_input(x, x_scale, x_zero, output), axis, opset, lambda v: v.apply(SoftmaxInFloat(output)))
+    return along_rows(_input(x, x_scale, x_zero, output), axis, opset, lambda v: v.apply(ops.SoftmaxInFloat(output)))
 
 
 def _requantized(x: Operand, output: Element) -> Operand:

@@ -14,7 +14,6 @@ from zeropoint.frontends.tflite.rules.recurrent import LSTM_ROLES, Operands
 from zeropoint.frontends.tflite.variants import usual, variant
 from zeropoint.ir import Value
 from zeropoint.ops.checks import expect_per_tensor
-from zeropoint.ops.fixed_point import FixedPointLogistic, FixedPointTanh
 from zeropoint.ops.formulas.tflm_lstm import tflm_lstm
 
 
@@ -30,7 +29,7 @@ def _sum(c: Context) -> Value:
 def _sigmoid(c: Context) -> Value:
     if c.output.dtype != np.int8:
         return usual(c)
-    op = FixedPointLogistic if c.name == "LOGISTIC" else FixedPointTanh
+    op = ops.FixedPointLogistic if c.name == "LOGISTIC" else ops.FixedPointTanh
     return c.builder.apply(op(c.output), c.input(0))
 
 

@@ -16,14 +16,6 @@ from zeropoint.ir import Value
 from zeropoint.ops.checks import ACTIVATIONS, BYTES
 from zeropoint.ops.softmax import probabilities
 from zeropoint.ops.terms import Term
-from zeropoint.ops.xnnpack import (
-    AddRoundedOnce,
-    LogisticInFloat64,
-    RequantizeIn256ths,
-    ResizeBilinear11Bit,
-    SoftmaxByReciprocal,
-    SubtractRoundedOnce,
-)
 
 
 def _is_bytes(element: Element) -> bool:
@@ -77,7 +69,7 @@ def _batch_matmul(c: Context) -> Value:
 def _sum(c: Context) -> Value:
     if not (_on_bytes(c, 0, 1) and all(2**-10 <= _ratio(c, position) < 256 for position in (0, 1))):
         return usual(c)
-    op = AddRoundedOnce if c.name == "ADD" else SubtractRoundedOnce
+    op = ops.AddRoundedOnce if c.name == "ADD" else ops.SubtractRoundedOnce
     return _activated(c, lambda c: c.builder.apply(op(c.output, c.activation), *c.inputs()))
 
 
@@ -94,7 +86,7 @@ def _quantize(c: Context) -> Value:
     if x.element.dtype == np.float32 and _is_bytes(c.output):
         return _rounded(c, x * float(1 / np.float32(c.output.scale)), c.output.zero_point)
     if _on_bytes(c, 0) and 2**-8 <= _ratio(c, 0) <= 128:
-        return x.apply(RequantizeIn256ths(c.output)).value
+        return x.apply(ops.RequantizeIn256ths(c.output)).value
     return usual(c)
 
 
@@ -104,11 +96,11 @@ def _leaky_relu(c: Context) -> Value:
     if _on_bytes(c, 0) and 2**-8 <= _ratio(c, 0) <= 128:
         negative = _ratio(c, 0) * np.float32(slope)
         if abs(negative) >= 2**-8 and 2**-8 - 128 <= negative <= 128:
-            return c.builder.apply(RequantizeIn256ths(c.output, slope), c.input(0))
+            return c.builder.apply(ops.RequantizeIn256ths(c.output, slope), c.input(0))
     return usual(c)
 
 
-_FUNCTIONS = {"LOGISTIC": LogisticInFloat64(), "TANH": ops.Tanh(), "ELU": ops.Elu()}
+_FUNCTIONS = {"LOGISTIC": ops.LogisticInFloat64(), "TANH": ops.Tanh(), "ELU": ops.Elu()}
 
 
 @variant("xnnpack", "LOGISTIC")
@@ -140,7 +132,7 @@ def _resize(c: Context) -> Value:
     if not _on_bytes(c, 0) or c.input(1).data is None:
         return usual(c)
     height, width = c.integers(1, "new size", 2)
-    op = ResizeBilinear11Bit((height, width), c.options["align_corners"], c.options["half_pixel_centers"])
+    op = ops.ResizeBilinear11Bit((height, width), c.options["align_corners"], c.options["half_pixel_centers"])
     return c.builder.apply(op, c.input(0))
 
 
@@ -150,4 +142,4 @@ def _softmax(c: Context) -> Value:
     if not _is_bytes(c.input(0).element) or c.output.dtype.name not in ACTIVATIONS:
         return usual(c)
     output = c.output if c.output.dtype == np.int8 else probabilities(c.output.dtype)
-    return c.builder.apply(SoftmaxByReciprocal(c.options["beta"], output), c.input(0))
+    return c.builder.apply(ops.SoftmaxByReciprocal(c.options["beta"], output), c.input(0))
