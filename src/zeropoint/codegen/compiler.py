@@ -17,12 +17,20 @@ from zeropoint.codegen.steps import Slot, Step
 from zeropoint.codegen.targets import Target
 from zeropoint.errors import located
 from zeropoint.ir import Graph, Node
+from zeropoint.ops.contraction import Contraction
 
 
 def has_kernel(node: Node) -> bool:
     """Whether a node of an optimized graph can be compiled."""
     with located(node.origin):
-        return is_empty(node) or family_of(node) is not None
+        return is_empty(node) or (not _has_vast_weights(node) and family_of(node) is not None)
+
+
+def _has_vast_weights(node: Node) -> bool:
+    """Packing weights at run time takes a table with an entry for each, however small the model's file is."""
+    if not isinstance(node.op, Contraction) or (weights := node.inputs[1]).data is not None:
+        return False
+    return weights.type.size > limits.TABLE_ELEMENTS or weights.shape[0] > limits.CHANNELS
 
 
 class Source(NamedTuple):

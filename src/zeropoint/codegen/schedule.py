@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from zeropoint import limits
 from zeropoint.codegen.program import ALIGNMENT
 from zeropoint.codegen.steps import Operand, Slot, Step
 
@@ -20,6 +21,7 @@ _CHAIN_CONSTANT_BYTES = 192 * 1024  # Every strip reads all the weights of its c
 _MIN_LINK_BYTES = 48 * 1024  # A smaller intermediate stays in cache by itself.
 _MIN_TASK_INSTRUCTIONS = 25_000  # About 3 microseconds: less does not pay for moving data between cores.
 _MOST_CHAIN_STEPS = 32  # Strips get thinner as a chain grows, so its calls would grow with its square.
+_MOST_STRIPS = 8192  # Each has calls of its own, so those of a chain over gigabytes are thicker.
 
 Range = tuple[int, int]
 Address = tuple[Slot, int]
@@ -50,9 +52,14 @@ UNCACHED_LIMITS = [Limits(1 << 40, 1 << 40), *(Limits(size << 10, size << 10) fo
 """Without a cache, strips only serve to shrink the arena, and each one takes space in the table of calls."""
 
 
-def schedule(steps: Sequence[Step], outputs: set[Slot], threads: int, limits: Limits | None = None) -> list[Stage]:
-    strip_bytes, link_bytes = limits or (_STRIP_BYTES, _MIN_LINK_BYTES)
-    return [_stage(chain, threads, strip_bytes) for chain in _chains(steps, outputs, link_bytes)]
+def schedule(steps: Sequence[Step], outputs: set[Slot], threads: int, sizes: Limits | None = None) -> list[Stage]:
+    strip_bytes, link_bytes = sizes or (_STRIP_BYTES, _MIN_LINK_BYTES)
+    stages, calls = [], 0
+    for chain in _chains(steps, outputs, link_bytes):
+        stages.append(_stage(chain, threads, strip_bytes))
+        calls += sum(map(len, stages[-1]))
+        limits.check(calls, limits.KERNEL_CALLS, "calls of kernels or more", "its code")
+    return stages
 
 
 def _result(step: Step) -> Operand:
@@ -127,6 +134,7 @@ def _strips(chain: list[Step], rows: Range, strip_bytes: int) -> list[Range]:
         return [rows]
     touched = {o.placed.slot for step in chain for o in step.operands if o.reach}
     per_strip = max(strip_bytes * last.rows // max(sum(slot.nbytes for slot in touched), 1), 1)
+    per_strip = max(per_strip, last.rows // _MOST_STRIPS)
     return _split(count, -(-count // per_strip), rows[0])
 
 

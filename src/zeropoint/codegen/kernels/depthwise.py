@@ -4,6 +4,7 @@ A dot product wants a group of taps side by side in each lane, so the vectors of
 A group that the window has already interleaved at an earlier pixel is carried along in registers.
 """
 
+import bisect
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -248,12 +249,12 @@ class _Slide:
                     target.store(pixel + step + offset, value=packed.part(piece * plan.width, self._count))
 
         columns = {j for group in fresh for _, j in group}
-        inside = [
-            pixel
-            for pixel in range(plan.stretch)
-            if all(self._is_inside(self._column(Index(pixel + s), j)) for s in self._starts for j in columns)
-        ]
-        begin, end = (inside[0], inside[-1] + 1) if inside else (0, 0)
+        reads, pixels = [self._column(Index(s), j).low for s in self._starts for j in columns], range(plan.stretch)
+        begin, end = (
+            bisect.bisect_left(pixels, edge, key=lambda pixel: pixel * self._window.stride[1])
+            for edge in (-min(reads), self._columns - max(reads))
+        )
+        begin, end = (begin, end) if begin < end else (0, 0)
         for border in range(begin):
             emit(Index(border))
         for pixel, count in k.tiles(end - begin, plan.together):
