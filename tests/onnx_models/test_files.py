@@ -53,6 +53,15 @@ def test_wrong_sizes_are_refused(sizes, cause):
         zeropoint.read(adding().bytes(), sizes=sizes)
 
 
+@pytest.mark.parametrize("kind", ["TopK", "CumSum"])
+@pytest.mark.parametrize("number", [0.5, np.inf, np.nan])
+def test_a_float_for_a_count_or_an_axis_is_refused(kind, number):
+    model = Model()
+    model.node(kind, model.input(ROW), np.float32([number]))
+    with pytest.raises(InvalidModel, match="must be an integer, not float32"):
+        zeropoint.read(model.bytes())
+
+
 def test_a_branch_is_chosen_for_each_shape():
     model, branches = Model(), {}
     x = model.input(ROW, ["rows", 3])

@@ -29,6 +29,14 @@ def test_a_sparse_constant_is_read_as_a_dense_one(block, rng):
     assert np.array_equal(record.array(), dense)
 
 
+def test_sparse_segments_that_start_past_the_first_index_are_refused():
+    x = sparse([[0, 0, 1]], "float32")
+    compressed_level = x.fields[6][2][-1]
+    compressed_level[3][0] += 1
+    with pytest.raises(InvalidModel, match="sparse indices of axis 1"):
+        stored(x).array()
+
+
 def test_a_sparse_index_outside_its_axis_is_refused():
     x = sparse([[0, 0, 1]], "float32")
     x.shape = (1, 2)

@@ -11,6 +11,7 @@ from zeropoint.ops.conversion import Cast, Dequantize, Quantize, Requantize, Req
 from zeropoint.ops.detection import ChooseBoxes, DetectBoxes, Extent, ProposeBoxes, SuppressBoxes, TransformBoxes
 from zeropoint.ops.fixed_point import FixedPointHardSwish, FixedPointLogistic, FixedPointRsqrt, FixedPointTanh
 from zeropoint.ops.gelu import Erf, Gelu
+from zeropoint.ops.hashing import HashBits, HashtableLookup, Multinomial
 from zeropoint.ops.matmul import BatchMatMul
 from zeropoint.ops.movement import (
     Broadcast,
@@ -30,9 +31,10 @@ from zeropoint.ops.reduction import ArgMax, ArgMin, Mean, Product, ReduceMax, Re
 from zeropoint.ops.regions import RoiAlign, RoiMaxPool
 from zeropoint.ops.resize import ResizeBilinear, ResizeNearest
 from zeropoint.ops.scaling import DequantizeBy, QuantizeBy, RoundMode
-from zeropoint.ops.searching import Densify, HashBits, HashtableLookup, Multinomial, TopK, Unique
 from zeropoint.ops.selection import Compare, Maximum, Minimum, PRelu, Relation, Select
 from zeropoint.ops.softmax import Softmax
+from zeropoint.ops.sorting import TopK, Unique
+from zeropoint.ops.sparse import Densify
 from zeropoint.ops.spectral import Fourier
 from zeropoint.ops.suppression import Decay, Suppression
 from zeropoint.ops.unary import (

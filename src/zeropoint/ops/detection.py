@@ -23,7 +23,7 @@ from zeropoint.ops.checks import (
     expect_shape,
 )
 from zeropoint.ops.elementwise import Elementwise
-from zeropoint.ops.searching import best_first
+from zeropoint.ops.sorting import best_first
 from zeropoint.ops.suppression import Suppression
 from zeropoint.ops.unary import exp32
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zeropoint import limits
-from zeropoint.ops.searching import best_first
+from zeropoint.ops.sorting import best_first
 from zeropoint.ops.unary import exp32
 
 

@@ -137,6 +137,11 @@ class Operand:
             raise InvalidModel(f"the {role} must be one value, but has shape {list(self.shape)}")
         return self.array(role).item()
 
+    def integer(self, role: str) -> int:
+        if self.dtype.kind not in "iu":
+            raise InvalidModel(f"the {role} must be an integer, not {self.dtype}")
+        return int(self.scalar(role))
+
     def integers(self, role: str) -> tuple[int, ...]:
         if self.dtype.kind not in "iu" or self.rank > 1:
             raise InvalidModel(f"the {role} must be a list of integers, not {self.dtype}{list(self.shape)}")

@@ -8,6 +8,7 @@ from zeropoint import limits
 from zeropoint.errors import InvalidModel
 from zeropoint.frontends.tflite.flatbuffer import Table
 from zeropoint.ir import Shape
+from zeropoint.ops.sparse import child_places
 
 _INDEX_TYPES = {1: np.int32, 2: np.uint16, 3: np.uint8}
 
@@ -42,15 +43,11 @@ def densified(values: np.ndarray, shape: Shape, sparsity: Table) -> np.ndarray:
 
     places = np.zeros(1, np.int64)
     for axis, level in zip(order, levels, strict=True):
-        if level.scalar(0, "b") == 0:
-            places = np.add.outer(places, np.arange(sizes[axis]) * strides[axis]).ravel()
-            continue
-        segments, indices = sparse_indices(level)
-        counts = np.diff(segments)
-        fit = len(counts) == len(places) and (counts >= 0).all() and counts.sum() == len(indices)
-        if not fit or ((indices < 0) | (indices >= sizes[axis])).any():
+        is_compressed = level.scalar(0, "b") != 0
+        children = child_places(places, sizes[axis], strides[axis], sparse_indices(level) if is_compressed else None)
+        if children is None:
             raise InvalidModel(f"the sparse indices of axis {axis} do not fit shape {list(shape)}")
-        places = places.repeat(counts) + indices * strides[axis]
+        places = children
     if len(places) != len(values):
         raise InvalidModel(f"it has {len(places):,} sparse indices, but {len(values):,} values")
     dense = np.zeros(math.prod(shape), values.dtype)

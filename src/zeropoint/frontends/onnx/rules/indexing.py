@@ -91,7 +91,7 @@ def _scatter_nd(c: Context, x: Operand, indices: Operand, updates: Operand, *, r
 
 @rule("OneHot")
 def _one_hot(c: Context, indices: Operand, depth: Operand, values: Operand, *, axis: int = -1) -> Term:
-    classes = int(Operand.of(depth.values().cast(np.int32)).scalar("depth"))
+    classes = Operand.of(depth.values().cast(np.int32)).integer("depth")
     off, on = values.reshape(2).values().split(0, 2)
     given = indices.values().cast(np.int64)
     given = given.less(0).select(given + classes, given)

@@ -86,7 +86,7 @@ def _arg_extreme(c: Context, x: Operand, *, axis: int = 0, keepdims: int = 1, se
 
 @rule("CumSum")
 def _cumulative_sum(c: Context, x: Operand, axis: Operand, *, exclusive: int = 0, reverse: int = 0) -> Operand:
-    op = ops.CumulativeSum(x.position(int(axis.scalar("axis"))), bool(exclusive), bool(reverse))
+    op = ops.CumulativeSum(x.position(axis.integer("axis")), bool(exclusive), bool(reverse))
     return Operand(x.values(x.order).apply(op), x.order)
 
 
@@ -100,5 +100,5 @@ def _top_k(c: Context, x: Operand, k: Operand, *, axis: int = -1, largest: int =
         """A map that reverses the order if the smallest are wanted, and that undoes itself."""
         return v if largest else v * -1 if v.element.is_float else sum(v.element.limits) - v
 
-    values, indices = ranked(x.values(order)).apply_many(ops.TopK(int(k.scalar("k"))))
+    values, indices = ranked(x.values(order)).apply_many(ops.TopK(k.integer("k")))
     return [Operand(ranked(values), order), Operand(indices.cast(np.int64), order)]

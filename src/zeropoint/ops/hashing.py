@@ -1,4 +1,4 @@
-"""Ops that sort, hash, sample or expand. Only `TopK` has a native kernel."""
+"""Ops that look up, hash or draw at random. They have no native kernels."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -8,49 +8,11 @@ import numpy as np
 from zeropoint import limits
 from zeropoint.arithmetic import Element
 from zeropoint.arithmetic.farmhash import fingerprint64
-from zeropoint.errors import InvalidInput, InvalidModel
-from zeropoint.ir import Op, Shape, Tensor, TensorType, define_op
+from zeropoint.errors import InvalidInput
+from zeropoint.ir import Op, Tensor, TensorType, define_op
 from zeropoint.ops.checks import FLOATS, expect_dtype, expect_per_tensor, expect_positive, expect_rank, expect_shape
 
 _INT32 = Element(np.int32)
-
-
-def best_first(scores: np.ndarray) -> np.ndarray:
-    """The indices that sort the last axis from the largest down. Equal values keep their order, and NaNs come last."""
-    return np.argsort(-scores if scores.dtype.kind == "f" else ~scores, kind="stable")
-
-
-@define_op
-class TopK(Op):
-    """The k largest stored values along the last axis, largest first, and their indices."""
-
-    k: int
-
-    def infer(self, x: TensorType) -> tuple[TensorType, TensorType]:
-        expect_per_tensor("input", x)
-        if x.rank == 0 or not 0 <= self.k <= x.shape[-1]:
-            raise InvalidModel(f"the last axis of shape {list(x.shape)} does not have {self.k} values")
-        shape = (*x.shape[:-1], self.k)
-        return x.with_shape(shape), TensorType(_INT32, shape)
-
-    def reference(self, x: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        indices = best_first(x.data)[..., : self.k]
-        return np.take_along_axis(x.data, indices, -1), indices.astype(np.int32)
-
-
-@define_op
-class Unique(Op):
-    """The distinct values of a vector as they first occur, padded with zeros; each input's place there; their count."""
-
-    def infer(self, x: TensorType) -> tuple[TensorType, ...]:
-        expect_per_tensor("input", x)
-        return x, TensorType(_INT32, expect_rank("input", x, 1)), TensorType(_INT32, ())
-
-    def reference(self, x: Tensor) -> tuple[np.ndarray, ...]:
-        _, firsts, groups = np.unique(x.data, return_index=True, return_inverse=True)
-        values = np.zeros_like(x.data)
-        values[: firsts.size] = x.data[np.sort(firsts)]
-        return values, firsts.argsort().argsort()[groups].astype(np.int32), np.array(firsts.size, np.int32)
 
 
 @define_op
@@ -129,45 +91,3 @@ class Multinomial(Op):
             np.searchsorted(row, row[-1] * u, "right") for row, u in zip(totals, (words >> 11) * 2.0**-53, strict=True)
         ]
         return np.array(drawn, np.int32).reshape(words.shape)
-
-
-@define_op
-class Densify(Op):
-    """Expands a sparse tensor that is a tree with one level for each axis. Absent values are the zero point.
-
-    After the values come the segments and the indices of each compressed level: the children of a level's node p
-    are indices[segments[p] : segments[p + 1]]. Any other level has every index.
-    """
-
-    shape: Shape
-    compressed: tuple[bool, ...]
-
-    fault: ClassVar[str] = "the segments and indices do not describe the values"
-
-    def infer(self, values: TensorType, *levels: TensorType) -> TensorType:
-        expect_per_tensor("values", values)
-        if len(self.compressed) != len(self.shape) or len(levels) != 2 * sum(self.compressed):
-            raise InvalidModel(f"{len(levels)} vectors cannot describe the levels {list(self.compressed)}")
-        for vector in levels:
-            expect_rank("segments and indices", vector, 1)
-            expect_dtype("segments and indices", vector, ["int32"])
-        return values.with_shape(self.shape)
-
-    def reference(self, values: Tensor, *levels: Tensor) -> np.ndarray:
-        vectors = (level.data.astype(np.int64) for level in levels)
-        positions = np.zeros(1, np.int64)
-        for size, compressed in zip(self.shape, self.compressed, strict=True):
-            if not compressed:
-                positions = (positions[:, None] * size + np.arange(size)).ravel()
-                continue
-            segments, indices = next(vectors), next(vectors)
-            children = np.diff(segments)
-            fits = segments.size == positions.size + 1 and (segments[0], segments[-1]) == (0, indices.size)
-            if not fits or (children < 0).any() or (children > size).any() or ((indices < 0) | (indices >= size)).any():
-                raise InvalidInput(self.fault)
-            positions = positions.repeat(children) * size + indices
-        if positions.size != values.data.size:
-            raise InvalidInput(self.fault)
-        dense = np.full(self.shape, values.element.zero_point, values.data.dtype)
-        dense.flat[positions] = values.data.ravel()
-        return dense
