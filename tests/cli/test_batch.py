@@ -207,7 +207,7 @@ def test_a_killed_job_resumes_with_nothing_lost_or_doubled(cli, suffix):
 def test_ctrl_c_keeps_the_rows_so_far(batch, monkeypatch):
     put("a.npy", "b.npy", "c.npy")
     with monkeypatch.context() as patch:
-        patch.setattr("zeropoint.cli.batch._log", lambda line: signal.raise_signal(signal.SIGINT))
+        patch.setattr("zeropoint.cli.batch.log", lambda line: signal.raise_signal(signal.SIGINT))
         Path("set/bad.npy").write_bytes(b"")
         assert batch().status == 130
     assert batch("--json").json["resumed"] == 2

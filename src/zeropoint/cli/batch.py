@@ -2,24 +2,19 @@
 
 import functools
 import os
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from zeropoint.cli import options
-from zeropoint.cli.output import print_json, printable, say
+from zeropoint.cli.output import print_json, say
+from zeropoint.cli.progress import log, progress
 from zeropoint.errors import InvalidInput
 
 if TYPE_CHECKING:
     from zeropoint.tools.batch.job import Report
     from zeropoint.tools.batch.rows import Row
-
-_LOG_SECONDS = 10
 
 
 def batch(
@@ -85,14 +80,20 @@ def batch(
     chosen = conventions(model, session, label_file, normalization, has_photo(map(Path, names)))
     scorer = Scorer(session, chosen.labels, chosen.normalization, top, save_outputs is not None)
     job = Job(model, scorer, folder, names, results, truth, save_outputs)
-    waiting = functools.partial(_log, f"waiting for a worker: start one with `dask worker {scheduler}`")
+    waiting = functools.partial(log, f"waiting for a worker: start one with `dask worker {scheduler}`")
     pool = (
         functools.partial(on_cluster, scheduler, waiting)
         if scheduler
         else functools.partial(on_threads, count_workers(workers, threads))
     )
-    with _progress(len(names)) as progress:
-        report = job.run(pool, restart, progress)
+    with progress(len(names), "files") as advance:
+
+        def on_file(row: "Row | None") -> None:
+            if row and row.error:
+                log(f"bad file: {row.file}: {row.error}")
+            advance()
+
+        report = job.run(pool, restart, on_file)
     report.notes[:0] = chosen.notes
 
     if len(report.bad) == report.files:
@@ -101,35 +102,6 @@ def batch(
         print_json({"model": str(model), "results": str(results), **vars(report)})
     else:
         _print_report(report, results)
-
-
-def _log(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[["Row | None"], None]]:
-    """A bar on a terminal, and otherwise a line from time to time. Bad files are named as they are met."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-    is_terminal = sys.stderr.isatty()
-    columns = BarColumn(), MofNCompleteColumn(), "files", TimeRemainingColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True)
-    task, done, logged = bar.add_task("", total=total), 0, time.monotonic()
-
-    def advance(row: "Row | None") -> None:
-        nonlocal done, logged
-        done += 1
-        bar.advance(task)
-        if row and row.error:
-            _log(f"bad file: {row.file}: {row.error}")
-        if not is_terminal and (done == total or time.monotonic() > logged + _LOG_SECONDS):
-            logged = time.monotonic()
-            _log(f"{done:,}/{total:,} files")
-
-    with bar if is_terminal else nullcontext():
-        yield advance
 
 
 def _print_report(report: "Report", results: Path) -> None:

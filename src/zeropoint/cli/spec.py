@@ -3,22 +3,21 @@
 import fnmatch
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from zeropoint.cli import options
 from zeropoint.cli.output import print_json, printable, say
+from zeropoint.cli.progress import with_progress
 from zeropoint.errors import Error, InvalidInput
 
 if TYPE_CHECKING:
     from zeropoint.spec.batch import Result
     from zeropoint.spec.case import Case
     from zeropoint.spec.sources import Source
-
-Item = TypeVar("Item")
 
 _INDEX = "index.json"
 
@@ -93,7 +92,7 @@ def spec(
     if not as_json:
         for result in results:
             _report(result)
-    for result in _with_progress(run_cases(harness, cases, jobs), len(cases), "cases"):
+    for result in with_progress(run_cases(harness, cases, jobs), len(cases), "cases"):
         results.append(result)
         if not as_json:
             _report(result)
@@ -133,7 +132,7 @@ def _load(sources: Sequence["Source"], pattern: str) -> tuple[dict["Source", lis
     from zeropoint.spec.criteria import Failure
 
     loaded, failures = {}, []
-    for source in _with_progress(sources, len(sources), "files"):
+    for source in with_progress(sources, len(sources), "files"):
         try:
             loaded[source] = [case for case in source.load() if fnmatch.fnmatchcase(case.name, f"*{pattern}*")]
         except Error as error:
@@ -156,7 +155,7 @@ def _emit_models(loaded: dict["Source", list["Case"]], folder: Path) -> None:
     from zeropoint.tools.extraction.emit import emit_models
 
     written = 0
-    for source, cases in _with_progress(loaded.items(), len(loaded), "files as models"):
+    for source, cases in with_progress(loaded.items(), len(loaded), "files as models"):
         written += emit_models(cases, folder / source.emitted.with_suffix("") / _INDEX)
     total = sum(map(len, loaded.values()))
     others = f"; each folder's {_INDEX} tells why not the others" if written < total else ""
@@ -169,21 +168,3 @@ _EMITTERS = {"jsonl": _emit_lines, "tflite": _emit_models}
 def _report(result: "Result") -> None:
     if result.failure:
         say(f"FAILED {result.name}: {result.failure.message}")
-
-
-def _with_progress(items: Iterable[Item], total: int, unit: str) -> Iterator[Item]:
-    """A bar on a terminal, and elsewhere a line at each tenth. Both go to stderr."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
-
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        # Rich would send stdout to the bar's console, which is right only if both are the terminal.
-        console = Console(stderr=True, soft_wrap=True)
-        with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-            yield from bar.track(items, total, description=unit)
-        return
-    for done, item in enumerate(items, 1):
-        yield item
-        if done * 10 // total > (done - 1) * 10 // total:
-            print(f"{done}/{total} {unit}", file=sys.stderr)

@@ -1,0 +1,54 @@
+"""Progress, on stderr: a bar on a terminal, and elsewhere a line from time to time."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from zeropoint.cli.output import printable
+
+Item = TypeVar("Item")
+
+_LOG_SECONDS = 10
+
+
+def log(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(total: int, unit: str) -> Iterator[Callable[[], None]]:
+    """Gives a function to call after each item."""
+    if not sys.stderr.isatty():
+        yield _logger(total, unit)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = BarColumn(), MofNCompleteColumn(), unit, TimeRemainingColumn()
+    # Rich would send stdout to the bar's console, which is right only if both are the terminal.
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda: bar.advance(task)
+
+
+def with_progress(items: Iterable[Item], total: int, unit: str) -> Iterator[Item]:
+    with progress(total, unit) as advance:
+        for item in items:
+            yield item
+            advance()
+
+
+def _logger(total: int, unit: str) -> Callable[[], None]:
+    done, logged = 0, time.monotonic()
+
+    def advance() -> None:
+        nonlocal done, logged
+        done += 1
+        if done == total or time.monotonic() > logged + _LOG_SECONDS:
+            logged = time.monotonic()
+            log(f"{done:,}/{total:,} {unit}")
+
+    return advance
