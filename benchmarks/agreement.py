@@ -16,8 +16,9 @@ import numpy as np
 import zeropoint
 from zeropoint.cli.options import parse_sizes
 from zeropoint.frontends.onnx import parse
-from zeropoint.tools.bench import compare, random_inputs
-from zeropoint.tools.peers import find_peer, format_of
+from zeropoint.tools.arguments import random_inputs
+from zeropoint.tools.speed.bench import compare
+from zeropoint.tools.speed.peers import find_peer, format_of
 
 
 def litert_oracles(model, session):

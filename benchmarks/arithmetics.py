@@ -4,8 +4,8 @@ import functools
 import sys
 
 import zeropoint
-from zeropoint.tools.bench import random_inputs
-from zeropoint.tools.timing import cpu_name, time_interleaved
+from zeropoint.tools.arguments import random_inputs
+from zeropoint.tools.speed.timing import cpu_name, time_interleaved
 
 NAMES = ("litert", "tflm", "single-rounding", "xnnpack")
 

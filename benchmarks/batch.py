@@ -8,8 +8,8 @@ import functools
 
 import zeropoint
 from zeropoint.cli.output import print_table
-from zeropoint.tools.bench import random_inputs
-from zeropoint.tools.timing import cpu_name, time_interleaved
+from zeropoint.tools.arguments import random_inputs
+from zeropoint.tools.speed.timing import cpu_name, time_interleaved
 
 
 def main():

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import zeropoint
-from zeropoint.tools.timing import cpu_name
+from zeropoint.tools.speed.timing import cpu_name
 
 MODELS = Path(__file__).resolve().parents[2] / "shared" / "models"
 MODEL = MODELS / "tflite" / "mobilenet_v2_int8.tflite"

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import zeropoint
-from zeropoint.tools.export import export
-from zeropoint.tools.timing import cpu_name
+from zeropoint.tools.deploy.export import export
+from zeropoint.tools.speed.timing import cpu_name
 
 ROUNDS, RUNS = 200, 5
 WRAPPER = """

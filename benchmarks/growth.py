@@ -25,8 +25,8 @@ from support.growing_models import MODELS
 import zeropoint
 from zeropoint.cli import app
 from zeropoint.cli.output import print_table
-from zeropoint.tools.bench import random_inputs
-from zeropoint.tools.timing import cpu_name
+from zeropoint.tools.arguments import random_inputs
+from zeropoint.tools.speed.timing import cpu_name
 
 FILES = 500
 RUNS = 5

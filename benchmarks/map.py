@@ -10,8 +10,8 @@ from pathlib import Path
 import zeropoint
 from zeropoint.cli.output import print_table
 from zeropoint.runtime.streaming import count_workers
-from zeropoint.tools.bench import random_inputs
-from zeropoint.tools.timing import cpu_name, time_interleaved
+from zeropoint.tools.arguments import random_inputs
+from zeropoint.tools.speed.timing import cpu_name, time_interleaved
 
 
 def compare(model, count, seconds):

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import zeropoint
-from zeropoint.tools.export import export
+from zeropoint.tools.deploy.export import export
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.emulators import MACHINES, call

@@ -14,7 +14,7 @@ from zeropoint.codegen.targets import find_target
 from zeropoint.ir import Builder, Shape, Value
 from zeropoint.ops.formulas.rearranging import batch_to_space
 from zeropoint.ops.terms import Term
-from zeropoint.tools.timing import cpu_name, time_interleaved
+from zeropoint.tools.speed.timing import cpu_name, time_interleaved
 
 IMAGES = [
     (256, 256, 1),

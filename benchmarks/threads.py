@@ -11,8 +11,8 @@ from pathlib import Path
 
 import zeropoint
 from zeropoint.cli.output import print_table
-from zeropoint.tools.bench import random_inputs
-from zeropoint.tools.timing import cpu_name, time_interleaved
+from zeropoint.tools.arguments import random_inputs
+from zeropoint.tools.speed.timing import cpu_name, time_interleaved
 
 PAUSE_SECONDS = 0.005  # Longer than the pool's workers spin.
 BATCH_SECONDS = 0.02  # What each Python thread gets at a time, so that handing it over costs little.

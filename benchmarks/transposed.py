@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import zeropoint
-from zeropoint.tools.bench import benchmark
-from zeropoint.tools.peers import find_peer
-from zeropoint.tools.timing import cpu_name
+from zeropoint.tools.speed.bench import benchmark
+from zeropoint.tools.speed.peers import find_peer
+from zeropoint.tools.speed.timing import cpu_name
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.tflite_writer import Model, Operator, Tensor, constant, variable

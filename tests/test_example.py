@@ -8,7 +8,7 @@ from support.compare import assert_identical
 from support.litert import litert_interpreter
 
 import zeropoint
-from zeropoint.tools.inputs import read_one_case
+from zeropoint.tools.data.inputs import read_one_case
 
 
 @pytest.mark.parametrize(("name", "digit"), [("zero", 0), ("three", 3), ("four", 4), ("seven", 7)])

@@ -12,8 +12,7 @@ from support.random_operators import GENERATORS
 
 import zeropoint
 from zeropoint.ir import Origin
-from zeropoint.tools import diff, explain, trace
-from zeropoint.tools.profile import profile
+from zeropoint.tools import diff, explain, profile, trace
 
 
 def two_layers(rng, bias=1, pads=(0, 0, 1, 1)):

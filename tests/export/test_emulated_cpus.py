@@ -26,7 +26,7 @@ from zeropoint.codegen.compiler import has_kernel
 from zeropoint.frontends.program import is_staged
 from zeropoint.ir import Graph
 from zeropoint.passes import optimize
-from zeropoint.tools.export import export
+from zeropoint.tools.deploy.export import export
 
 SWEEPS = int(os.environ.get("ZEROPOINT_TEST_SWEEPS", 0))
 ARM = ["cortex-a53", "cortex-a76", "cortex-m4"]

@@ -20,8 +20,8 @@ from support.tflite_writer import Model, Operator, Tensor, variable
 
 import zeropoint
 from zeropoint.codegen.symbols import imports
-from zeropoint.tools.export import export
-from zeropoint.tools.inputs import read_one_case
+from zeropoint.tools.data.inputs import read_one_case
+from zeropoint.tools.deploy.export import export
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ from support.small_graphs import convolutions, gathers, input_for, partly_native
 
 import zeropoint
 from zeropoint.codegen import system
-from zeropoint.tools.profile import chrome_trace, profile
+from zeropoint.tools import profile
+from zeropoint.tools.speed.profile_report import chrome_trace
 
 pytestmark = pytest.mark.skipif(not system.HAS_THREADS, reason="the stopwatch needs the system's clock")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from support.needs import REPOSITORY, missing
-from zeropoint.tools.export import export
+from zeropoint.tools.deploy.export import export
 
 STRICT_C = "-std=c11", "-Wall", "-Wextra", "-Werror", "-pedantic"
 

@@ -8,7 +8,7 @@ from unittest import mock
 from zeropoint.codegen import compiler, llvm
 from zeropoint.codegen.targets import TARGETS
 from zeropoint.passes import optimize
-from zeropoint.tools.export import triple_of
+from zeropoint.tools.deploy.export import triple_of
 
 _MACS = {
     r"sdot": 16,

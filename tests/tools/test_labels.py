@@ -1,7 +1,7 @@
 import pytest
 
 from zeropoint import InvalidInput
-from zeropoint.tools.labels import fit_labels, read_labels
+from zeropoint.tools.data.labels import fit_labels, read_labels
 
 
 @pytest.fixture

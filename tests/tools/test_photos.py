@@ -3,7 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from zeropoint import Element, InvalidInput, Quantization
-from zeropoint.tools.photos import Normalization, read_photo
+from zeropoint.tools.data.photos import Normalization, read_photo
 
 BYTE = Element("uint8")
 COLOUR = Image.new("RGB", (5, 4), (204, 102, 51))  # Pillow's default palette has it.

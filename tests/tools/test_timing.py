@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from zeropoint.tools import timing
+from zeropoint.tools.speed import timing
 
 
 def test_engines_take_turns_and_outliers_do_not_move_the_median(monkeypatch):

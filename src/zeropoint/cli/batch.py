@@ -65,9 +65,9 @@ def batch(
     from zeropoint.tools.batch.job import Job
     from zeropoint.tools.batch.scoring import Scorer
     from zeropoint.tools.batch.workers import on_cluster, on_threads
-    from zeropoint.tools.conventions import conventions
+    from zeropoint.tools.data.conventions import conventions
+    from zeropoint.tools.data.inputs import has_photo
     from zeropoint.tools.files import refuse_to_overwrite
-    from zeropoint.tools.inputs import has_photo
 
     normalization = options.parse_normalization(mean, std)
     refuse_to_overwrite(results, [model, label_file, truth])

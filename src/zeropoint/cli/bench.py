@@ -15,7 +15,7 @@ from zeropoint.errors import InvalidInput
 from zeropoint.tools.words import counted
 
 if TYPE_CHECKING:
-    from zeropoint.tools.bench import Benchmark, Measurement
+    from zeropoint.tools.speed.bench import Benchmark, Measurement
 
 
 def bench(
@@ -45,10 +45,11 @@ def bench(
     """
     from zeropoint.api import compile
     from zeropoint.frontends.files import read
-    from zeropoint.tools.bench import OURS, benchmark, geometric_means, random_inputs, target_name
-    from zeropoint.tools.inputs import read_one_case
-    from zeropoint.tools.peers import find_peer
-    from zeropoint.tools.timing import cpu_name
+    from zeropoint.tools.arguments import random_inputs
+    from zeropoint.tools.data.inputs import read_one_case
+    from zeropoint.tools.speed.bench import OURS, benchmark, geometric_means, target_name
+    from zeropoint.tools.speed.peers import find_peer
+    from zeropoint.tools.speed.timing import cpu_name
 
     if not 0 < seconds < math.inf:
         raise InvalidInput(f"--seconds must be a positive number, not {seconds}")
@@ -108,7 +109,7 @@ def _print_times(results: Sequence["Benchmark"], engines: Sequence[str]) -> None
 
 
 def _print_speedups(results: Sequence["Benchmark"], peers: list[str], means: dict[str, float]) -> None:
-    from zeropoint.tools.bench import FASTEST
+    from zeropoint.tools.speed.bench import FASTEST
 
     columns = [*peers, FASTEST] if len(peers) > 1 else peers
     ratios = [(result.model, result.speedups) for result in results]

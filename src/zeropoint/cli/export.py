@@ -48,7 +48,7 @@ def export(
     Any of `zeropoint targets` will do, whether or not this CPU can run it.
     """
     from zeropoint.frontends.files import read
-    from zeropoint.tools import export as tool
+    from zeropoint.tools.deploy import export as tool
 
     graph = read(model, arithmetic, options.parse_sizes(sizes))
     if signature is not None:

@@ -9,7 +9,7 @@ from zeropoint import limits
 from zeropoint.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from zeropoint.tools.photos import Normalization
+    from zeropoint.tools.data.photos import Normalization
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.", readable=False, show_default=False)]
 Runs = Annotated[
@@ -70,7 +70,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 
 
 def parse_normalization(mean: str | None, std: str | None) -> "Normalization":
-    from zeropoint.tools.photos import Normalization
+    from zeropoint.tools.data.photos import Normalization
 
     return Normalization(_numbers("--mean", mean), _numbers("--std", std))
 

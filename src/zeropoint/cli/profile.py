@@ -11,7 +11,7 @@ from zeropoint.cli.output import print_json, print_table, say
 from zeropoint.tools.words import counted
 
 if TYPE_CHECKING:
-    from zeropoint.tools.profile import Profile
+    from zeropoint.tools import Profile
 
 
 def profile(
@@ -31,20 +31,20 @@ def profile(
     as_json: options.Json = False,
 ) -> None:
     """Time each step of a model, and compare it with this machine's measured compute and memory limits."""
+    from zeropoint import tools
     from zeropoint.api import compile
     from zeropoint.frontends.files import read
-    from zeropoint.tools.bench import random_inputs
+    from zeropoint.tools.arguments import random_inputs
+    from zeropoint.tools.data.inputs import read_one_case
     from zeropoint.tools.files import refuse_to_overwrite, writing
-    from zeropoint.tools.inputs import read_one_case
-    from zeropoint.tools.profile import chrome_trace, profile
-    from zeropoint.tools.profile_report import write_profile_page
+    from zeropoint.tools.speed.profile_report import chrome_trace, write_profile_page
 
     for path in (trace, html):
         refuse_to_overwrite(path, [model, *(files or ())])
     graph = read(model, arithmetic, options.parse_sizes(sizes))
     session = compile(graph, backend, target, threads, strict=strict)
     inputs = read_one_case(session, files).arrays if files else random_inputs(session.inputs)
-    result = profile(session, inputs, seconds)
+    result = tools.profile(session, inputs, seconds)
     if trace:
         with writing(trace) as file:
             file.write(json.dumps(chrome_trace(result)).encode())
@@ -65,7 +65,7 @@ def _times(seconds: float, limit: float) -> str:
 
 
 def _print_report(result: "Profile") -> None:
-    from zeropoint.tools.profile import operator_names
+    from zeropoint.tools.speed.profile_report import operator_names
 
     threads, limits = result.threads, result.limits
     say(f"{result.model} on {result.cpu} ({result.target}); {counted(threads, 'thread')}; {result.runs} runs")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from zeropoint.api import load
 from zeropoint.cli.options import parse_normalization
-from zeropoint.tools.conventions import normalization_for
-from zeropoint.tools.inputs import Case, expect_photo, has_photo, read_cases, read_one_case
+from zeropoint.tools.data.conventions import normalization_for
+from zeropoint.tools.data.inputs import Case, expect_photo, has_photo, read_cases, read_one_case
 
 
 class Reader:

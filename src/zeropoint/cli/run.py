@@ -10,7 +10,7 @@ from zeropoint.cli.output import print_json, print_table, say
 from zeropoint.errors import InvalidInput, located
 
 if TYPE_CHECKING:
-    from zeropoint.tools.results import Ranked, Summary
+    from zeropoint.tools.data.results import Ranked, Summary
 
 _MOST_PRINTED_VALUES = 64
 _MOST_PRINTED_ROWS = 16
@@ -49,10 +49,10 @@ def run(
     metadata unless they are given.
     """
     from zeropoint.api import load
-    from zeropoint.tools.conventions import conventions
+    from zeropoint.tools.data.conventions import conventions
+    from zeropoint.tools.data.inputs import has_photo, read_cases
+    from zeropoint.tools.data.results import save_outputs, summarize
     from zeropoint.tools.files import refuse_to_overwrite
-    from zeropoint.tools.inputs import has_photo, read_cases
-    from zeropoint.tools.results import save_outputs, summarize
 
     normalization = options.parse_normalization(mean, std)
     refuse_to_overwrite(output, [model, *files, label_file])

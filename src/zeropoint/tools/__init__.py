@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from zeropoint.tools.extraction.extract import Extract, extract
     from zeropoint.tools.inspection.describe import inspect
     from zeropoint.tools.inspection.records import Description
+    from zeropoint.tools.speed.profile import Profile, profile
 
 __all__ = [
     "Blame",
@@ -18,12 +19,14 @@ __all__ = [
     "Diff",
     "Explanation",
     "Extract",
+    "Profile",
     "Trace",
     "blame",
     "diff",
     "explain",
     "extract",
     "inspect",
+    "profile",
     "trace",
 ]
 
@@ -36,6 +39,7 @@ _HOMES = {
     "extraction.extract": ("Extract", "extract"),
     "inspection.describe": ("inspect",),
     "inspection.records": ("Description",),
+    "speed.profile": ("Profile", "profile"),
 }
 
 

@@ -14,8 +14,8 @@ from zeropoint.tools.batch.rows import Line, Results, Row
 from zeropoint.tools.batch.scoring import Item, Scorer
 from zeropoint.tools.batch.truth import Classes, Truth, truth_from_folders, truth_from_table
 from zeropoint.tools.batch.workers import Workers
+from zeropoint.tools.data.results import ranked_output
 from zeropoint.tools.files import make_folder, writing
-from zeropoint.tools.results import ranked_output
 
 _GROUP_FILES = 16
 _GROUP_BYTES = 2 << 20

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from zeropoint.errors import InvalidInput, located
+from zeropoint.tools.data.results import Ranked
 from zeropoint.tools.files import reading, writing
 from zeropoint.tools.plain import plain
-from zeropoint.tools.results import Ranked
 
 FORMAT_VERSION = 1
 

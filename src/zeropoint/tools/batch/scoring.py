@@ -13,10 +13,10 @@ from zeropoint.errors import Error
 from zeropoint.runtime.session import Session
 from zeropoint.tools.batch.rows import Row
 from zeropoint.tools.batch.truth import Truth
+from zeropoint.tools.data.inputs import read_one_case
+from zeropoint.tools.data.photos import Normalization
+from zeropoint.tools.data.results import best_first, ranked_output, summarize
 from zeropoint.tools.files import Content, numbered
-from zeropoint.tools.inputs import read_one_case
-from zeropoint.tools.photos import Normalization
-from zeropoint.tools.results import best_first, ranked_output, summarize
 
 _MOST_VALUES = 1024  # In one row, which keeps a cell within the 32,767 characters that Excel takes.
 _STATE_LOCK = threading.Lock()

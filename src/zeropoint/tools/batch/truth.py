@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from zeropoint.errors import InvalidInput, located
+from zeropoint.tools.data.tables import DELIMITERS, named_columns, read_rows
 from zeropoint.tools.files import read_text
-from zeropoint.tools.tables import DELIMITERS, named_columns, read_rows
 
 Truth = tuple[int, ...]
 """The classes that count as right. Several can have one name, as ImageNet's two cranes do."""

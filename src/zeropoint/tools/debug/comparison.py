@@ -7,8 +7,7 @@ import numpy as np
 
 from zeropoint.errors import InvalidInput, located
 from zeropoint.frontends.files import ModelSource
-from zeropoint.tools.arguments import Inputs
-from zeropoint.tools.bench import random_inputs
+from zeropoint.tools.arguments import Inputs, random_inputs
 from zeropoint.tools.debug.capture import capture
 from zeropoint.tools.debug.dumps import Dump, read_dump
 from zeropoint.tools.debug.findings import Difference, Finding, Judge

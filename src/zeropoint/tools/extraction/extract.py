@@ -17,8 +17,7 @@ from zeropoint.ir import Origin
 from zeropoint.spec.printer import spec_text
 from zeropoint.spec.sources import SPEC_SUFFIX
 from zeropoint.spec.tflite import case_of
-from zeropoint.tools.arguments import Inputs, as_arguments
-from zeropoint.tools.bench import random_inputs
+from zeropoint.tools.arguments import Inputs, as_arguments, random_inputs
 from zeropoint.tools.extraction.cutting import cut
 from zeropoint.tools.files import numbered, writing
 

@@ -21,9 +21,9 @@ from zeropoint.runtime.segments import SegmentedExecutor
 from zeropoint.runtime.session import Session
 from zeropoint.runtime.staged import StagedExecutor
 from zeropoint.tools.arguments import Inputs, as_arguments
-from zeropoint.tools.hardware import Hardware
-from zeropoint.tools.recorders import NativeRecorder, Recorder, ReferenceRecorder
-from zeropoint.tools.timing import cpu_name
+from zeropoint.tools.speed.hardware import Hardware
+from zeropoint.tools.speed.recorders import NativeRecorder, Recorder, ReferenceRecorder
+from zeropoint.tools.speed.timing import cpu_name
 
 _LEAST_RUNS, _MOST_RUNS = 3, 2000
 _MOST_STEPS_OF_AN_OPERATOR = 50
@@ -204,31 +204,3 @@ def _median_run(recorders: Sequence[Recorder]) -> list[Event]:
     tasks = [task for recorder in recorders for task in recorder.call_tasks]
     calls = zip(steps, tasks, (run - run.min()).tolist(), strict=True)
     return [Event(step, task, start / 1e9, (end - start) / 1e9) for step, task, (start, end) in calls]
-
-
-def operator_names(step: StepProfile) -> str:
-    return ", ".join(f"{origin.index} {origin.name}" for origin in step.operators) or "(an output's copy)"
-
-
-def chrome_trace(result: Profile) -> dict[str, Any]:
-    """One run in the Trace Event format, which Perfetto opens. Each task of a stage has a track."""
-
-    def name(kind: str, task: int, text: str) -> dict[str, Any]:
-        return {"name": kind, "ph": "M", "pid": 1, "tid": task + 1, "args": {"name": text}}
-
-    def call(event: Event) -> dict[str, Any]:
-        step = result.steps[event.step]
-        return {
-            "name": operator_names(step),
-            "cat": "reference" if step.on_reference else "native",
-            "ph": "X",
-            "pid": 1,
-            "tid": event.task + 1,
-            "ts": round(event.start_seconds * 1e6, 3),
-            "dur": round(event.seconds * 1e6, 3),
-            "args": {"step": event.step, "kernel": step.kernel, "step_macs": step.macs, "distance": step.distance},
-        }
-
-    names = [name("thread_name", task, f"task {task}") for task in range(result.threads)]
-    events = [name("process_name", 0, result.model or "zeropoint"), *names, *map(call, result.events)]
-    return {"traceEvents": events, "displayTimeUnit": "ns"}

@@ -15,8 +15,8 @@ from zeropoint.frontends.program import staging_causes
 from zeropoint.ir import Graph, Origin, Shape
 from zeropoint.passes import optimize
 from zeropoint.runtime.buffers import enough_memory
-from zeropoint.tools.c_source import example_program, header
-from zeropoint.tools.files import writing
+from zeropoint.tools.deploy.c_source import example_program, header
+from zeropoint.tools.files import make_folder, writing
 
 # For each ABI, the rest of LLVM's triple. The first is the default, unless this machine has another.
 _SYSTEM_ABIS = {"linux": "unknown-linux-gnu", "macos": "apple-macosx11.0.0", "windows": "pc-windows-msvc"}
@@ -37,10 +37,7 @@ class Export:
 
     def write(self, folder: Path) -> None:
         """No file is replaced until all of them are written."""
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InvalidInput(f"cannot make the folder {folder}: {error.strerror}") from error
+        make_folder(folder)
         with ExitStack() as files:
             for name, content in self.files.items():
                 file = files.enter_context(writing(folder / name))

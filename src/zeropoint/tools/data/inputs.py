@@ -11,8 +11,8 @@ import numpy as np
 
 from zeropoint.errors import InvalidInput, located
 from zeropoint.runtime.session import Session
+from zeropoint.tools.data.photos import Normalization, Signature, read_photo
 from zeropoint.tools.files import File, reading, reading_data
-from zeropoint.tools.photos import Normalization, Signature, read_photo
 
 _ASSUMED = Normalization()
 _ARRAY_SUFFIXES = (".npy", ".npz", ".bin", ".raw")

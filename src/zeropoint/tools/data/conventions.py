@@ -12,9 +12,9 @@ from zeropoint.frontends.tflite import is_tflite
 from zeropoint.frontends.tflite.metadata import Metadata, TensorMetadata, read_metadata
 from zeropoint.ir import TensorType
 from zeropoint.runtime.session import Session
-from zeropoint.tools.labels import read_labels
-from zeropoint.tools.photos import Normalization
-from zeropoint.tools.results import labels_for
+from zeropoint.tools.data.labels import read_labels
+from zeropoint.tools.data.photos import Normalization
+from zeropoint.tools.data.results import labels_for
 
 _MOST_NAMED_VALUES = 100
 

@@ -1,10 +1,39 @@
 """A profile as a page, and as a trace for Perfetto."""
 
 from pathlib import Path
+from typing import Any
 
 from zeropoint.tools import page
-from zeropoint.tools.profile import Profile, operator_names
+from zeropoint.tools.speed.profile import Event, Profile, StepProfile
 from zeropoint.tools.words import counted
+
+
+def operator_names(step: StepProfile) -> str:
+    return ", ".join(f"{origin.index} {origin.name}" for origin in step.operators) or "(an output's copy)"
+
+
+def chrome_trace(result: Profile) -> dict[str, Any]:
+    """One run in the Trace Event format, which Perfetto opens. Each task of a stage has a track."""
+
+    def name(kind: str, task: int, text: str) -> dict[str, Any]:
+        return {"name": kind, "ph": "M", "pid": 1, "tid": task + 1, "args": {"name": text}}
+
+    def call(event: Event) -> dict[str, Any]:
+        step = result.steps[event.step]
+        return {
+            "name": operator_names(step),
+            "cat": "reference" if step.on_reference else "native",
+            "ph": "X",
+            "pid": 1,
+            "tid": event.task + 1,
+            "ts": round(event.start_seconds * 1e6, 3),
+            "dur": round(event.seconds * 1e6, 3),
+            "args": {"step": event.step, "kernel": step.kernel, "step_macs": step.macs, "distance": step.distance},
+        }
+
+    names = [name("thread_name", task, f"task {task}") for task in range(result.threads)]
+    events = [name("process_name", 0, result.model or "zeropoint"), *names, *map(call, result.events)]
+    return {"traceEvents": events, "displayTimeUnit": "ns"}
 
 
 def write_profile_page(path: Path, result: Profile) -> None:

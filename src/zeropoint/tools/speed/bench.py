@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from zeropoint.ir import Shape
-from zeropoint.runtime.session import Session, TensorInfo
-from zeropoint.tools.peers import Call, Peer
-from zeropoint.tools.timing import Timing, time_interleaved
+from zeropoint.runtime.session import Session
+from zeropoint.tools.speed.peers import Call, Peer
+from zeropoint.tools.speed.timing import Timing, time_interleaved
 
 OURS = "zeropoint"
 FASTEST = "fastest"
@@ -51,24 +51,6 @@ def target_name(target: str) -> str:
     from zeropoint.codegen.targets import find_target  # The reference back end works without llvmlite.
 
     return find_target(target).name if target == "host" else target
-
-
-def random_inputs(inputs: Sequence[TensorInfo], seed: int = 0) -> list[np.ndarray]:
-    """Uniform values: a byte or a quantized type over its range, floats from 0 to 1, and anything else 0 or 1.
-
-    Plain wide integers are usually indices, which must stay in range.
-    """
-    rng = np.random.default_rng(seed)
-
-    def values(info: TensorInfo) -> np.ndarray:
-        if info.dtype.kind == "f":
-            return rng.random(info.shape)
-        if info.scale is None and info.dtype.name not in ("int8", "uint8"):
-            return rng.integers(0, 2, info.shape)
-        limits = np.iinfo(info.dtype)
-        return rng.integers(limits.min, limits.max, info.shape, info.dtype, endpoint=True)
-
-    return [np.asarray(values(info), info.dtype) for info in inputs]
 
 
 def compare(outputs: Sequence[np.ndarray], reference: Sequence[np.ndarray]) -> Agreement:

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from zeropoint.errors import InvalidInput, located
+from zeropoint.tools.data.tables import named_columns
 from zeropoint.tools.files import read_text
-from zeropoint.tools.tables import named_columns
 
 _NUMBERED = re.compile(r'"?([0-9]{1,9})"?(?:\s*[:,;]\s*|\.?\s+)(\S.*)')
 _NUMBER_TITLES = "index idx id classid number".split()

@@ -10,7 +10,7 @@ from zeropoint.codegen.program import StepInfo
 from zeropoint.ir import Node
 from zeropoint.runtime.loaded import LoadedProgram
 from zeropoint.runtime.reference import ReferenceExecutor
-from zeropoint.tools.hardware import Hardware
+from zeropoint.tools.speed.hardware import Hardware
 
 
 class Recorder:

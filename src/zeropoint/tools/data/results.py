@@ -9,8 +9,8 @@ import numpy as np
 from zeropoint.errors import InvalidInput
 from zeropoint.ir import Shape, Value
 from zeropoint.runtime.session import Session
+from zeropoint.tools.data.labels import fit_labels
 from zeropoint.tools.files import numbered, writing
-from zeropoint.tools.labels import fit_labels
 
 _MOST_LISTED_VALUES = 4096
 

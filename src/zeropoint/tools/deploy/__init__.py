@@ -1,0 +1,1 @@
+"""`export`: a model as an object file and a C header."""

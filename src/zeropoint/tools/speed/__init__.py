@@ -1,0 +1,1 @@
+"""`bench` and `profile`: how long a model takes, beside other runtimes and step by step."""
