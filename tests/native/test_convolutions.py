@@ -74,6 +74,15 @@ def test_pixels_abreast(target, dtype, method, rng):
     net.check(target, *layers)
 
 
+@pytest.mark.parametrize("kind", [DirectPlan, AbreastPlan])
+@pytest.mark.parametrize("target", [name for name in TARGETS if find_target(name).lanes > 1])
+def test_short_runs_of_unequal_length(target, kind, method, rng):
+    """The window is as wide as the image, so the last tap of a row lies next to the first of the row below."""
+    method(kind)
+    net = Network(rng)
+    net.check(target, *(net.conv(net.input(1, 14, 7, depth), 2, (3, 3), dilation=(1, 3)) for depth in (1, 1, 3, 3)))
+
+
 def random_window(net, largest=4):
     size, stride, dilation = (tuple(net.rng.integers(1, top + 1, 2).tolist()) for top in (largest, 3, 2))
     padding = tuple(map(tuple, net.rng.integers(0, 4, (2, 2)).tolist()))

@@ -71,7 +71,7 @@ def _lower_tree(low: Lowering, tree: dict[Node, Formula]) -> None:
     parameters = {node: [Placed.constant(array) for array in tree[node].parameters(node)] for node in nodes}
     inputs = [*map(low.stored, leaves), *(placed for own in parameters.values() for placed in own)]
     result = low.write(root.output, any_dtype=True)
-    widths = [8 * x.dtype.itemsize for x in [*inputs, result, *(value.type for value in made)]]
+    widths = [8 * x.dtype.itemsize for x in [*inputs, result]] + [8 * value.type.dtype.itemsize for value in made]
     lanes = low.target.lanes_of(Type("i", max(*widths, *(formula.bits for formula in tree.values()))))
 
     def prepare(k: Kernel) -> Callable[[list[Val]], Val]:

@@ -25,8 +25,8 @@ from zeropoint.ops.window import Padding, Pair
 class _Phases(NamedTuple):
     """Along one axis, the phases of one kind."""
 
-    count: int
-    """The outputs of each."""
+    outputs: int
+    """Of each phase."""
     taps: np.ndarray
     """[phases, taps], in the order of the inputs that they multiply."""
     first_inputs: np.ndarray
@@ -47,7 +47,7 @@ def _phases(op: TransposeConv2D, axis: int, kernel: int) -> list[_Phases]:
 
 def _border(kinds: list[_Phases], size: int) -> Pair:
     first = min(int(kind.first_inputs.min()) for kind in kinds)
-    stop = max(int(kind.first_inputs.max()) + kind.count + max(kind.taps.shape[1], 1) - 1 for kind in kinds)
+    stop = max(int(kind.first_inputs.max()) + kind.outputs + max(kind.taps.shape[1], 1) - 1 for kind in kinds)
     return max(-first, 0), max(stop - size, 0)
 
 
@@ -72,7 +72,7 @@ def _plan(node: Node, target: Target) -> tuple[Padding, list[DirectPlan]]:
         i, j, channel = np.indices(own.shape[1:]).reshape(3, -1)
         corners = np.add.outer((rows.first_inputs + padding[0][0]) * width, columns.first_inputs + padding[1][0])
         grid = Grid(
-            shape=(images, rows.count, columns.count),
+            shape=(images, rows.outputs, columns.outputs),
             input_strides=(height * width * depth, width * depth, depth),
             output_strides=(
                 node.output.type.size // images,

@@ -49,15 +49,18 @@ def group_weights(dot: Dot, matrix: np.ndarray, offsets: np.ndarray) -> tuple[np
     """Cut the columns of [channels, inputs] into groups of inputs that are neighbours in memory.
 
     Returns the offset of each group, and [channels, groups, group]. The last group of a run of neighbours starts
-    early, with zero weights for what is already counted, so that nothing beyond the run is read.
+    early, with zero weights for what is already counted, so that nothing beyond the run is read. If any run is shorter
+    than a group, every group holds only that many inputs.
     """
+    runs = np.split(np.arange(offsets.size), np.flatnonzero(np.diff(offsets) != 1) + 1)
+    live = min(dot.group, *map(len, runs))
     starts, columns = [], []
-    for run in np.split(np.arange(offsets.size), np.flatnonzero(np.diff(offsets) != 1) + 1):
-        wanted = np.arange(0, run.size, dot.group)[:, None]
-        first = np.minimum(wanted, max(run.size - dot.group, 0))
+    for run in runs:
+        wanted = np.arange(0, run.size, live)[:, None]
+        first = np.minimum(wanted, run.size - live)
         inside = first + np.arange(dot.group)
         starts.append(offsets[run[0]] + first[:, 0])
-        columns.append(np.where((inside >= wanted) & (inside < run.size), run[0] + inside, -1))
+        columns.append(np.where((inside >= wanted) & (inside < first + live), run[0] + inside, -1))
     picks = np.concatenate(columns)
     if picks.size == offsets.size:
         return np.concatenate(starts), matrix.reshape(len(matrix), -1, dot.group)
