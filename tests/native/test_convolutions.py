@@ -80,7 +80,8 @@ def test_short_runs_of_unequal_length(target, kind, method, rng):
     """The window is as wide as the image, so the last tap of a row lies next to the first of the row below."""
     method(kind)
     net = Network(rng)
-    net.check(target, *(net.conv(net.input(1, 14, 7, depth), 2, (3, 3), dilation=(1, 3)) for depth in (1, 1, 3, 3)))
+    images = [net.input(1, 14, 7, depth) for depth in (1, 1, 3, 3)]
+    net.check(target, *(net.conv(x, 2, (3, 3), dilation=(1, 3), padding=((0, 0), (0, 0))) for x in images))
 
 
 def random_window(net, largest=4):
