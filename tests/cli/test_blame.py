@@ -130,6 +130,12 @@ def test_a_spoiled_scale_of_the_qdq_form_is_charged_to_the_operator_before_it(sc
     assert {finding.name for finding in report.ranking[1:]} == {"QuantizeLinear", "Add"}
 
 
+def test_a_real_onnx_model_loses_only_what_rounding_must(cli):
+    report = cli("blame", shared("models/onnx/mnist_qop_u8s8.onnx"), SEVEN, "--backend=reference", "--json").json
+    assert sorted(finding["operator"] for finding in report["ranking"]) == [0, 1, 3, 6]
+    assert max(finding["error_steps"] for finding in report["ranking"]) < 0.5
+
+
 def test_refusals(cli, saved):
     np.save("x.npy", np.zeros(4, np.float32))
     cli("blame", saved(copying((4,), "float32")), "x.npy").assert_refused("m.tflite", "no operator", "quantized")

@@ -21,6 +21,7 @@ from zeropoint.runtime.session import Session
 from zeropoint.tools.accuracy.twins import Result
 
 _FLOAT32 = 1  # As a `TensorProto.DataType`.
+_OPTIONAL_INPUTS = 4
 _ACTIVATIONS = "Relu", "Clip"
 _SOFTMAX_OPSET = 13  # Before it, Softmax takes all the axes from `axis` on as one.
 
@@ -90,6 +91,7 @@ class _FloatNodes:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._nodes = list(model.graph.nodes)
+        self._origin = Origin(0, "")  # That of the node whose twin is being added.
         self._names = (f"\0float {number}" for number in itertools.count())  # No exporter writes such a name.
 
     def model_for(self, outputs: Sequence[str]) -> Model:
@@ -100,7 +102,8 @@ class _FloatNodes:
     def twin_of(self, node: NodeRecord) -> str:
         """The name of the node's result before it is rounded. A quantized input is values, a scale and a zero point."""
         self._origin = node.origin
-        kind, given, attributes = _kind(node.origin), [*node.inputs, *[""] * 9], dict(node.attributes)
+        kind, attributes = _kind(node.origin), dict(node.attributes)
+        given = node.inputs + ("",) * _OPTIONAL_INPUTS  # An empty name leaves an input out.
         first, second = given[:3], given[3:6]
         match kind:
             case "QuantizeLinear":
@@ -109,7 +112,7 @@ class _FloatNodes:
                 bias = self._bias(given[8], first, second)
                 return self._add("Conv", self._real(first), self._real(second, axis=0), bias, **attributes)
             case "QGemm":
-                alpha = attributes.get("alpha", 1.0)
+                alpha = attributes.get("alpha", 1.0)  # It scales the bias too.
                 b = self._real(second, axis=0 if attributes.get("transB") else 1)
                 bias = self._bias(given[6], first, second)
                 return self._add("Gemm", self._real(first), b, bias, beta=alpha, **attributes)
