@@ -13,6 +13,7 @@ from support import onnx_writer
 from support.fuzzing import dumps, specs
 from support.fuzzing.onnx import with_functions
 from support.fuzzing.tflite import counted_loop
+from support.guard_pages import compile_for
 from support.needs import REPOSITORY, peer
 from support.small_graphs import convolutions
 from support.tflite_writer import SAME, Model, Operator, Tensor, constant, sparse
@@ -206,9 +207,17 @@ def test_only_tensors_that_live_together_add_up():
     assert builder.build(builder.apply(ops.Add(), x, y)).live_bytes == 1200
 
 
-@pytest.mark.parametrize(("limit", "cause"), [("NODES", "simple ops"), ("CONSTANT_BYTES", "bytes of constants")])
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        ("NODES", "simple ops"),
+        ("CONSTANT_BYTES", "bytes of constants"),
+        ("CODE_BYTES", "LLVM IR"),
+        ("KERNEL_CALLS", "calls of kernels"),
+    ],
+)
 def test_a_limit_can_be_lowered(limit, cause, monkeypatch):
-    monkeypatch.setattr(limits, limit, 1)
+    monkeypatch.setattr(limits, limit, 0)
     with pytest.raises(UnsupportedModel, match=cause):
         zeropoint.compile(convolutions())
 
@@ -243,3 +252,17 @@ def test_the_page_states_every_limit():
     for name, value in vars(limits).items():
         if name.isupper():
             assert f"| `{name}` | {value:,.0f} |" in page
+
+
+def test_compiling_takes_no_memory_for_the_sizes_that_a_file_declares():
+    def layer(*shapes):
+        x, weights = (floats(*shape) for shape in shapes)
+        return bytes(Model(Operator("FULLY_CONNECTED", [x, weights], [floats()])))
+
+    with refused("has no native kernel"):
+        zeropoint.load(layer((1, HUGE), (2, HUGE)), strict=True)
+    with refused("has no native kernel"):
+        zeropoint.load(layer((1, 1), (limits.CHANNELS + 1, 1)), strict=True)
+
+    normalization = bytes(Model(Operator("L2_NORMALIZATION", [floats(1 << 24, 46)], [floats()])))
+    assert len(compile_for(zeropoint.read(normalization), "generic").call_steps) < 100_000

@@ -33,10 +33,10 @@ def test_a_variadic_node_may_lack_even_its_optional_inputs():
         zeropoint.read(model.bytes())
 
 
-@pytest.mark.parametrize(("name", "expected"), [("Neg", [0, 65535, 1]), ("Sign", [0, 1, 1])])
+@pytest.mark.parametrize(("name", "expected"), [("Neg", [0, 2**32 - 1, 1]), ("Sign", [0, 1, 1])])
 def test_a_formula_with_a_negative_number_takes_an_unsigned_type(name, expected, backend):
     model = Model()
-    model.node(name, model.input(np.uint16([0, 1, 65535])))
+    model.node(name, model.input(np.uint32([0, 1, 2**32 - 1])))
     assert zeropoint.load(model.bytes(), **backend).run(model.feeds)[0].tolist() == expected
 
 

@@ -25,7 +25,7 @@ from zeropoint.frontends.onnx.model import (
 )
 from zeropoint.frontends.onnx.operand import Operand
 from zeropoint.frontends.onnx.qdq import Deferred, continued
-from zeropoint.ir import Builder, Graph, Shape, TensorType, Value
+from zeropoint.ir import Builder, Graph, Shape, TensorType, Value, needed_nodes
 from zeropoint.ops.terms import Term
 
 _TRIAL_SIZES = (1, 32, 224, 640)
@@ -280,9 +280,4 @@ def _unknown_operator(name: str) -> UnsupportedModel:
 
 def _pruned(graph: Graph) -> Graph:
     """Without the forms of operands that neither an output nor a trace turned out to need."""
-    needed, nodes = {*graph.outputs, *graph.traced.values()}, []
-    for node in reversed(graph.nodes):
-        if needed.intersection(node.outputs):
-            needed.update(node.inputs)
-            nodes.append(node)
-    return dataclasses.replace(graph, nodes=tuple(reversed(nodes)))
+    return dataclasses.replace(graph, nodes=needed_nodes(graph.nodes, [*graph.outputs, *graph.traced.values()]))
