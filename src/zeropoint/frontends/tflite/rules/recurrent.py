@@ -93,7 +93,7 @@ class Operands(Roles):
         limits.check(sum(part.shape[0] for part in weights), limits.CHANNELS, "channels")
         scales = np.repeat([part.element.scale for part in parts], [part.shape[0] for part in parts])
         stored = join([part.cast(np.int8) for part in parts], 0)
-        stacked = stored.apply(ops.Reinterpret(Element(np.int8, Quantization(scales, 0, 0))))
+        stacked = stored.reinterpret(Element(np.int8, Quantization(scales, 0, 0)))
         bias = bias or x.constant(np.zeros(len(scales)))
         return hybrid_layer(ops.FullyConnected(), x, stacked, bias, symmetric=not self.scalar("asymmetric"))
 
@@ -108,10 +108,13 @@ def _real(weights: Term) -> Term:
     return weights if weights.element.is_float else _signed(weights).apply(ops.Dequantize())
 
 
+_Layer = Callable[[Operands], Sequence[Term]]
+
+
 def _recurrent(
     name: str, version: int, roles: Sequence[str], least: int, options: Options
-) -> Callable[[Callable[[Operands], Sequence[Term]]], Callable[[Operands], Sequence[Term]]]:
-    def register(translate: Callable[[Operands], Sequence[Term]]) -> Callable[[Operands], Sequence[Term]]:
+) -> Callable[[_Layer], _Layer]:
+    def register(translate: _Layer) -> _Layer:
         def translation(c: Context) -> list[Value]:
             return [term.value for term in translate(Operands(c, roles))]
 
@@ -225,7 +228,7 @@ def _svdf(c: Operands) -> list[Term]:
         latest = c.dense(x, [features], None)
     else:
         for role in ("input", "features", "times", "state"):
-            expect_quantized(role, c[role].element, ["int8"] + ["int16"] * (role in ("times", "state")))
+            expect_quantized(role, c[role].element, ["int8", "int16"] if role in ("times", "state") else ["int8"])
         scale = ratio(x.element.scale, features.element.scale, state.element.scale)
         latest = saturate(rescaled(products(x, features), scale) + state.element.zero_point, state.element)
     window = join([earlier, latest.reshape(*latest.shape, 1)], 2)
