@@ -10,8 +10,10 @@ import pytest
 if sys.platform != "linux":
     pytest.skip("the workers are forked, and measure themselves in /proc", allow_module_level=True)
 
+from support import tflite_writer as tflite
 from support.fuzzing import campaign
 from support.onnx_writer import Model
+from support.tflite_writer import Operator, Tensor
 
 import zeropoint
 
@@ -46,6 +48,19 @@ def test_a_softmax_scale_without_a_reciprocal_is_refused():
     model.node("com.microsoft.QLinearSoftmax", x, np.float32(1), zero, np.float32(1e-45), zero, opset=13)
     with pytest.raises(zeropoint.UnsupportedModel, match="is too small"):
         zeropoint.read(model.bytes())
+
+
+def test_a_softmax_from_bytes_to_floats_is_refused_under_xnnpack():
+    model = tflite.Model(Operator("SOFTMAX", [Tensor("int8", (1, 2), 0.5)], [Tensor("float32")], {"beta": 1}))
+    with pytest.raises(zeropoint.UnsupportedModel, match="float32 is not supported for the output"):
+        zeropoint.read(bytes(model), "xnnpack")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_signalling_nan_as_a_scale_is_refused_without_a_warning():
+    x = Tensor("int8", (2,), np.uint32([0x7F800001]).view(np.float32))
+    with pytest.raises(zeropoint.InvalidModel, match="nan"):
+        zeropoint.read(bytes(tflite.Model(Operator("DEQUANTIZE", [x], [Tensor("float32")]))))
 
 
 def test_the_campaign_notices_each_kind_of_fault_and_goes_on(monkeypatch):

@@ -187,6 +187,7 @@ def _tensor(index: int, table: Table, buffers: list[np.ndarray]) -> TensorRecord
     shape = tuple(table.vector(0, np.int32).tolist())
     signature = tuple(table.vector(7, np.int32).tolist())
     quantization = table.table(4)
+    scales = quantization.vector(2, np.float32) if quantization else np.zeros(0, np.float32)
     with located(f"tensor {index}"):
         buffer = table.scalar(2, "I")
         data = buffers[check_index(buffer, len(buffers), "buffer")] if buffer else None
@@ -205,7 +206,7 @@ def _tensor(index: int, table: Table, buffers: list[np.ndarray]) -> TensorRecord
         "int8" if packed_bits else dtype,
         shape,
         signature if len(signature) == len(shape) else shape,
-        quantization.vector(2, np.float32) if quantization else np.zeros(0, np.float32),
+        np.where(np.isnan(scales), np.float32("nan"), scales),  # NumPy warns at each use of a signalling NaN.
         quantization.vector(3, np.int64) if quantization else np.zeros(0, np.int64),
         quantization.scalar(6, "i") if quantization else 0,
         data,
