@@ -1,4 +1,4 @@
-"""The speed of threads: within one run, across Python threads, and in a process that may use only one CPU.
+"""The speed of threads: within one run, beside XNNPACK; across Python threads; and in a process with only one CPU.
 
 python benchmarks/threads.py MODEL... [--threads N] [--seconds S]
 """
@@ -12,9 +12,10 @@ from pathlib import Path
 import zeropoint
 from zeropoint.cli.output import print_table
 from zeropoint.tools.arguments import random_inputs
+from zeropoint.tools.speed.peers import find_peer
 from zeropoint.tools.speed.timing import cpu_name, time_interleaved
 
-PAUSE_SECONDS = 0.005  # Longer than the pool's workers spin.
+PAUSE_SECONDS = 0.05  # Longer than either engine's workers spin.
 BATCH_SECONDS = 0.02  # What each Python thread gets at a time, so that handing it over costs little.
 
 
@@ -62,15 +63,18 @@ def main():
     options = parser.parse_args()
     threads, seconds = options.threads, options.seconds
 
-    rows = [["model", "1 thread, us", f"{threads} threads", f"{threads} callers", "both", "on one CPU"]]
+    rows = [["model", "1 thread, us", f"{threads} threads", "XNNPACK", f"{threads} callers", "both", "on one CPU"]]
     for model in options.models:
         calls = one_and_many(model, threads)
-        times = medians(calls, seconds)
+        inputs = random_inputs(zeropoint.load(model, backend="reference").inputs)
+        peers = [find_peer("litert").prepare(model, inputs, count) for count in (1, threads)]
+        *times, peer_one, peer_many = medians([*calls, *peers], 2 * seconds)
         shared = [across_python_threads(call, t, threads, seconds) for call, t in zip(calls, times, strict=True)]
-        ratios = [times[0] / times[1], shared[0], shared[1] * times[0] / times[1], on_one_cpu(model, threads, seconds)]
+        gain = times[0] / times[1]
+        ratios = [gain, peer_one / peer_many, shared[0], shared[1] * gain, on_one_cpu(model, threads, seconds)]
         rows.append([model.stem, f"{times[0] * 1e6:,.1f}", *(f"{ratio:.2f}x" for ratio in ratios)])
     print(f"{cpu_name()}; runs per second, over those of one caller on one thread")
-    print_table(rows, "<>>>>>")
+    print_table(rows, "<>>>>>>")
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ def test_a_huge_dilation_is_refused():
     x = variable(np.ones((1, 4, 4, 1)), "float32")
     options = {"stride_h": 1, "stride_w": 1, "dilation_h": 2**30}
     model = Model(Operator("CONV_2D", [x, constant(np.ones((1, 3, 3, 1)), "float32")], [x.like()], options))
-    with pytest.raises(UnsupportedModel, match=r"dilation \[1073741824, 1\]"):
+    with pytest.raises(UnsupportedModel, match=r"pads an image of \[4, 4\] to \[2147483652, 6\]"):
         zeropoint.read(bytes(model))
 
 

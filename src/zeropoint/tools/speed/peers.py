@@ -88,10 +88,13 @@ def _openvino(openvino: Any, model: Path, inputs: Sequence[np.ndarray], threads:
 
 
 def _onnxruntime(onnxruntime: Any, model: Path, inputs: Sequence[np.ndarray], threads: int) -> Call:
-    """With all its graph optimizations, and with the option that keeps its sums from saturating without VNNI."""
+    """With all its graph optimizations. The option that keeps its sums exact is slow, and only needed without VNNI."""
+    from zeropoint.codegen.llvm import host_features  # The reference back end works without llvmlite.
+
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 4
-    settings.add_session_config_entry("session.x64quantprecision", "1")
+    if {"avx512vnni", "avxvnni"}.isdisjoint(host_features()):
+        settings.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"])
     feeds = {port.name: x for port, x in zip(session.get_inputs(), inputs, strict=True)}
     return functools.partial(session.run, [port.name for port in session.get_outputs()], feeds)
