@@ -7,7 +7,8 @@ import pytest
 from support import tflite_writer
 from support.commands import copying
 from support.needs import peer, shared
-from support.onnx_writer import Model, onnxruntime_outputs
+from support.onnx_oracle import onnxruntime_outputs
+from support.onnx_writer import Model
 from support.random_operators import GENERATORS
 
 import zeropoint

@@ -5,7 +5,8 @@ The node tests only ever see the file's order. Values are small whole numbers, s
 
 import numpy as np
 import pytest
-from support.onnx_writer import Model, onnxruntime_outputs
+from support.onnx_oracle import onnxruntime_outputs
+from support.onnx_writer import Model
 
 import zeropoint
 

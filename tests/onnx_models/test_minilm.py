@@ -2,7 +2,7 @@
 
 import numpy as np
 from support.needs import missing, peer
-from support.onnx_writer import onnxruntime_outputs
+from support.onnx_oracle import onnxruntime_outputs
 
 import zeropoint
 

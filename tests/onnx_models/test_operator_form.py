@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.compare import assert_identical
 from support.onnx_operators import GENERATORS
-from support.onnx_writer import onnxruntime_outputs
+from support.onnx_oracle import onnxruntime_outputs
 
 import zeropoint
 

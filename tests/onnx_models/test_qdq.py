@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from support.compare import assert_identical
 from support.onnx_operators import affine, convolution, factors, operand, values
-from support.onnx_writer import MICROSOFT, Model, onnxruntime_outputs
+from support.onnx_oracle import onnxruntime_outputs
+from support.onnx_writer import MICROSOFT, Model
 
 import zeropoint
 from zeropoint import ops

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from support.onnx_operators import values
-from support.onnx_writer import MICROSOFT, Model, onnxruntime_outputs
+from support.onnx_oracle import onnxruntime_outputs
+from support.onnx_writer import MICROSOFT, Model
 
 import zeropoint
 

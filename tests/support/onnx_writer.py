@@ -1,6 +1,4 @@
-"""Writing small ONNX models, and running them in onnxruntime."""
-
-import os
+"""Writing small ONNX models."""
 
 import numpy as np
 
@@ -46,15 +44,3 @@ class Model:
 
     def bytes(self, *outputs):
         return self.proto(*outputs).SerializeToString()
-
-
-def onnxruntime_outputs(data, feeds, optimized=False):
-    """With sums that never saturate. Unless it is optimized, each node runs as it stands in the file."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    onnxruntime = peer("onnxruntime")
-    options = onnxruntime.SessionOptions()
-    if not optimized:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"]).run(None, feeds)
