@@ -56,8 +56,9 @@ def test_every_remainder_of_a_tile(target, pixels, vectors, method, monkeypatch,
     net.check(target, *layers)
 
 
-def test_two_output_channels_compile(target, rng):
+def test_two_output_channels_compile(target, method, rng):
     """Neighbouring stores of two bytes each once sent LLVM into an endless loop."""
+    method(DirectPlan)
     net = Network(rng)
     net.check(target, net.conv(net.input(1, 4, 69, 5), 2, (3, 3), activation=Activation.RELU6))
 
