@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 from support.needs import peer
-from zeropoint.codegen.llvm import host_features
+from zeropoint.tools.speed.peers import onnxruntime_saturates
 
 # Where each operator has its input's zero point, its weights, and their zero point.
 _PRODUCTS = {
@@ -24,7 +24,7 @@ def onnxruntime_outputs(data, feeds, optimized=False):
     options = onnxruntime.SessionOptions()
     if not optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if {"avx512vnni", "avxvnni"}.isdisjoint(host_features()):
+        if onnxruntime_saturates():
             data = _with_unsigned_weights(data)
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.add_session_config_entry("session.x64quantprecision", "1")

@@ -13,10 +13,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from zeropoint.errors import Error, InvalidInput, located
+from zeropoint.frontends.lookalikes import LFS_POINTER, START_BYTES, WEB_PAGE, find_lookalike
 
 _STAND_INS = {
-    (b"version https://git-lfs",): ("a Git LFS pointer", "fetch the real file with `git lfs pull`"),
-    (b"<!doctype html", b"<html"): ("a web page", "download the raw file, not the page that shows it"),
+    (b"version https://git-lfs",): LFS_POINTER,
+    (b"<!doctype html", b"<html"): WEB_PAGE,
 }
 
 
@@ -60,13 +61,13 @@ def reading_data(path: File, what: str) -> Iterator[BinaryIO]:
     """Like `reading`, but names what a failed download leaves in the place of a file. A pipe will do too."""
     with reading(path, what) as opened:
         file = opened if opened.seekable() else io.BytesIO(opened.read())
-        start = file.read(256)
+        start = file.read(START_BYTES)
         file.seek(0)
         if not start:
             raise InvalidInput(f"cannot read {what}: the file is empty")
-        for prefixes, (kind, hint) in _STAND_INS.items():
-            if start.removeprefix(codecs.BOM_UTF8).lstrip().lower().startswith(prefixes):
-                raise InvalidInput(f"cannot read {what}: this is only {kind}", hint)
+        if found := find_lookalike(start, _STAND_INS):
+            kind, hint = found
+            raise InvalidInput(f"cannot read {what}: this is only {kind}", hint)
         yield file
 
 

@@ -1,4 +1,4 @@
-"""Tables of one or two bytes: as a proved float plane where there is one, and otherwise entry by entry."""
+"""Tables of one or two bytes: as a proved float plane if there is one, or else by shuffles or entry by entry."""
 
 from collections.abc import Callable, Sequence
 

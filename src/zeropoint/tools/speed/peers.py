@@ -87,13 +87,18 @@ def _openvino(openvino: Any, model: Path, inputs: Sequence[np.ndarray], threads:
     return call
 
 
-def _onnxruntime(onnxruntime: Any, model: Path, inputs: Sequence[np.ndarray], threads: int) -> Call:
-    """With all its graph optimizations. The option that keeps its sums exact is slow, and only needed without VNNI."""
+def onnxruntime_saturates() -> bool:
+    """Whether its sums of uint8 by int8 can saturate on this CPU, as they can without VNNI."""
     from zeropoint.codegen.llvm import host_features  # The reference back end works without llvmlite.
 
+    return {"avx512vnni", "avxvnni"}.isdisjoint(host_features())
+
+
+def _onnxruntime(onnxruntime: Any, model: Path, inputs: Sequence[np.ndarray], threads: int) -> Call:
+    """With all its graph optimizations. The option that keeps its sums exact is slow, so it is set only if needed."""
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 4
-    if {"avx512vnni", "avxvnni"}.isdisjoint(host_features()):
+    if onnxruntime_saturates():
         settings.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"])
     feeds = {port.name: x for port, x in zip(session.get_inputs(), inputs, strict=True)}
